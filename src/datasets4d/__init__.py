@@ -1,0 +1,1 @@
+"""Fast, lazy Hugging Face datasets for 4D vision."""
