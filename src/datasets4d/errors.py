@@ -1,6 +1,7 @@
-"""The error that bad input raises."""
+"""The errors that bad input and a failing Hub raise."""
 
-from collections.abc import Iterator
+import difflib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -13,7 +14,19 @@ def blame(file: object, cause: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint of one of these kinds into a `DataError` that names the file."""
     try:
         yield
-    except DataError:
+    except (DataError, HubError):
         raise
     except kinds as error:
         raise DataError(f"{file}: {cause} ({error})") from error
+
+
+class HubError(OSError):
+    """The Hub could not be reached, or would not answer. The message starts with the repo or file."""
+
+
+def unknown(what: str, value: object, valid: Iterable[str]) -> ValueError:
+    """The error for a name that does not exist: it lists those that do, the closest first when there are many."""
+    names = list(valid)
+    shown = names if len(names) <= 60 else difflib.get_close_matches(str(value), names, 20, 0)
+    more = f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else ""
+    return ValueError(f"There is no {what} {value!r}. Choose from: {', '.join(shown) or 'nothing'}{more}")

@@ -1,8 +1,151 @@
-"""Threads: how many the process may use."""
+"""Threads: how many the process may use, pools that survive `fork`, and read-ahead."""
 
+import math
 import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+REQUESTS = 32  # Hub requests in flight, at most, in one process
+
+_pools: dict[tuple[str, int], ThreadPoolExecutor] = {}
+os.register_at_fork(after_in_child=_pools.clear)
+
+
+@cache
+def _quota() -> float:
+    """The cores that a container's CPU limit pays for."""
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return math.ceil(int(quota) / int(period))
+    return math.inf
 
 
 def cores() -> int:
-    """The threads that CPU-bound work may use in this process."""
-    return len(os.sched_getaffinity(0))
+    """The threads that CPU-bound work may use: this process's share among `torchrun` ranks and DataLoader workers."""
+    if chosen := os.environ.get("DATASETS4D_THREADS"):
+        return max(1, int(chosen))
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    worker = worker_info()
+    sharers = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) * (worker.num_workers if worker else 1)
+    return max(1, int(min(allowed, _quota())) // sharers)
+
+
+def worker_info() -> Any:
+    """PyTorch's description of the DataLoader worker that this process is, or None. Never imports torch."""
+    ask = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return ask() if ask else None
+
+
+def _pool(purpose: str, size: int) -> ThreadPoolExecutor:
+    if (purpose, size) not in _pools:
+        _pools.setdefault((purpose, size), ThreadPoolExecutor(size, f"datasets4d-{purpose}"))
+    return _pools[purpose, size]
+
+
+def each(function: Callable[[T], R], items: Sequence[T], *, remote: bool = False) -> list[R]:
+    """`function` of every item, side by side: on the cores, or on many threads when it waits for the network.
+
+    The caller works too and helpers that never started are dropped, so calls nest without deadlock or more threads.
+    """
+    width = REQUESTS if remote else cores()
+    if width == 1 or len(items) < 2:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    todo = deque(enumerate(items))
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    position, item = todo.popleft()
+                except IndexError:
+                    return
+                results[position] = function(item)
+        finally:
+            todo.clear()
+
+    pool = _pool("network" if remote else "cpu", width - 1)
+    helpers = [pool.submit(work) for _ in range(min(width, len(items)) - 1)]
+    try:
+        work()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)  # they write into the caller's memory, so none may outlive the call
+    for helper in started:
+        helper.result()
+    return results
+
+
+def ahead(function: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
+    """`function` of every item, in order, with up to `depth` later ones under way while the caller uses one."""
+    if depth == 0:
+        yield from map(function, items)
+        return
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            if len(pending) == depth:
+                result = pending.popleft().result()
+                pending.append(_pool("ahead", REQUESTS).submit(function, item))
+                yield result
+            else:
+                pending.append(_pool("ahead", REQUESTS).submit(function, item))
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class _ForkGate:
+    """Makes `fork` wait until no other thread is inside a library whose locks the child would inherit held."""
+
+    def __init__(self) -> None:
+        self.open()
+        os.register_at_fork(before=self.close, after_in_parent=self.reopen, after_in_child=self.open)
+
+    def open(self) -> None:
+        self.changed = threading.Condition()
+        self.inside: set[int] = set()
+        self.forking = 0
+
+    def close(self) -> None:
+        with self.changed:
+            self.forking += 1
+            self.changed.wait_for(lambda: self.inside <= {threading.get_ident()})
+
+    def reopen(self) -> None:
+        with self.changed:
+            self.forking -= 1
+            self.changed.notify_all()
+
+
+_gate = _ForkGate()
+
+
+@contextmanager
+def unforked() -> Iterator[None]:
+    """Hold off `fork` for the block. The block must not wait for another thread that enters one."""
+    me = threading.get_ident()
+    if me in _gate.inside:
+        yield
+        return
+    with _gate.changed:
+        _gate.changed.wait_for(lambda: not _gate.forking)
+        _gate.inside.add(me)
+    try:
+        yield
+    finally:
+        with _gate.changed:
+            _gate.inside.discard(me)
+            _gate.changed.notify_all()

@@ -1,0 +1,127 @@
+"""MP4 frames by number, in any order. A frame is known by its presentation time, never by counting or seeking."""
+
+import threading
+from bisect import bisect_right
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from datasets4d.arrays.mp4_index import describe
+from datasets4d.arrays.reference import Reference
+from datasets4d.errors import DataError, blame
+from datasets4d.parallel import cores, each, unforked
+from datasets4d.storage import File
+from datasets4d.storage.memory import decoded
+
+LEAST_READ, MOST_READ = 256 << 10, 16 << 20  # bytes of packets in one read
+REORDER = 4  # packets that a decoder usually wants after a frame's own before it gives the frame
+
+_local = threading.local()
+
+
+class _Decoder:
+    """A decoder that remembers where it stopped, so that the next frames cost no return to a keyframe."""
+
+    def __init__(self, video: dict[str, Any], threads: int) -> None:
+        self.packets, self.times = video["packets"], video["times"]
+        self.number = {packet[2]: number for number, packet in enumerate(self.packets)}
+        self.keys = sorted((packet[2], number) for number, packet in enumerate(self.packets) if packet[3])
+        self.context: Any = av.CodecContext.create(video["codec"], "r")
+        self.context.extradata = bytes.fromhex(video["extradata"]) or None
+        self.context.height, self.context.width = video["shape"][1:3]
+        self.context.colorspace, self.context.color_range = video["colour"]
+        self.context.thread_count, self.context.thread_type = threads, "AUTO"
+        self.context.options = {"err_detect": "explode"}  # by default FFmpeg paints over damage
+        self.may_skip = video["codec"] == "h264"
+        self.next, self.given = -1, -1  # the packet to send, and the last frame returned
+        self.ready: deque[av.VideoFrame] = deque()
+        self.start, self.data = 0, bytearray()
+
+    def frames(self, file: File, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
+        """The frames with these rising numbers."""
+        needed = {self.times[frame] for frame in wanted}
+        last = self.times[wanted[-1]]
+        for frame in wanted:
+            pts = self.times[frame]
+            key = self.keys[at - 1][1] if (at := bisect_right(self.keys, (pts, len(self.packets)))) else 0
+            if frame <= self.given or key > self.next:
+                self.context.flush_buffers()
+                self.ready.clear()
+                self.next = key
+            with blame(file.name, f"frame {frame} cannot be decoded", av.FFmpegError):
+                while not self.ready or self.ready[0].pts != pts:
+                    if self.ready:
+                        self.ready.popleft()
+                    elif self.next > len(self.packets):
+                        raise DataError(f"{file.name}: frame {frame} cannot be decoded")
+                    else:
+                        self._send(file, needed, last, self.number[last if len(needed) > REORDER else pts])
+            self.given = frame
+            if (picture := self.ready.popleft()).is_corrupt:
+                raise DataError(f"{file.name}: frame {frame} is corrupt")
+            yield picture
+
+    def _send(self, file: File, needed: set[int], last: int, until: int) -> None:
+        packet = None
+        if self.next < len(self.packets):
+            offset, length, pts, _, _ = self.packets[self.next]
+            if not self.start <= offset <= offset + length <= self.start + len(self.data):
+                far = sum(self.packets[min(until + REORDER, len(self.packets) - 1)][:2])
+                stop = min(max(far, offset + LEAST_READ), offset + MOST_READ, file.size)
+                self.start, self.data = offset, file.read(offset, max(stop, offset + length))
+            packet = av.Packet(length)  # FFmpeg needs the padding that its own allocation has
+            packet.update(memoryview(self.data)[offset - self.start :][:length])
+            packet.pts = pts
+            if self.may_skip:  # an unwanted frame that no other is predicted from need not be decoded
+                self.context.skip_frame = "NONREF" if pts < last and pts not in needed else "DEFAULT"
+        self.next += 1
+        self.ready.extend(self.context.decode(packet))
+
+
+def _rgb(frame: av.VideoFrame) -> np.ndarray:
+    """With threads, the converter would hang a forked child. Making one costs more than using it."""
+    if not hasattr(_local, "converter"):
+        _local.converter = VideoReformatter()
+    return _local.converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+
+
+def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
+    """Decode the stored `frames` into `out`. Frames are kept for the cases that share the video."""
+    with reference.open() as file:
+        video = describe(file)
+        reference.require_shape(video["shape"])
+        kept = [decoded.get((file.identity, frame)) for frame in frames]
+        each(lambda at: np.copyto(out[at], kept[at]), [at for at, pixels in enumerate(kept) if pixels is not None])
+        places = defaultdict(list)
+        for position, frame in enumerate(frames):
+            if kept[position] is None:
+                places[frame].append(position)
+        if places:
+            with unforked():
+                _decode(file, video, places, out)
+
+
+def _decode(file: File, video: dict[str, Any], places: dict[int, list[int]], out: np.ndarray) -> None:
+    wanted, count, size = sorted(places), video["shape"][0], out[0].nbytes
+    decoder = decoded.pop((file.identity, "decoder"))
+    # A decoder with threads must not be alive at a `fork`, so one is used only where there is nothing to resume.
+    threads = cores() if decoder is None and wanted[-1] - wanted[0] > count // 2 else 1
+    decoder = decoder or _Decoder(video, threads)
+    try:
+        for frame, picture in zip(wanted, decoder.frames(file, wanted)):
+            pixels = _rgb(picture)
+            if pixels.shape != out.shape[1:]:
+                raise DataError(f"{file.name}: frame {frame} has the shape {pixels.shape}, not {out.shape[1:]}")
+            for position in places[frame]:
+                out[position] = pixels
+            if count * size <= decoded.capacity:  # a longer video would only push out its own start
+                decoded.put((file.identity, frame), pixels, size)
+    finally:
+        if threads > 1:
+            decoder.context = None
+    if threads == 1 and wanted[-1] < count - 1:
+        decoded.put((file.identity, "decoder"), decoder, 4 * size + len(decoder.data))

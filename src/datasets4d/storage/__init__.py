@@ -1,0 +1,42 @@
+"""Bytes: folders and Hub repos behind one interface. The Hub's client is imported only when a repo is opened."""
+
+import os
+import re
+from pathlib import Path
+
+from datasets4d.errors import DataError
+from datasets4d.storage.files import File
+from datasets4d.storage.folder import Folder, Source
+
+__all__ = ["PINNED", "File", "Folder", "Location", "Source", "open_source", "source_at"]
+
+Location = str | os.PathLike[str]
+
+_REPO = r"\w[\w.-]*/\w[\w.-]*"
+PINNED = re.compile(rf"hf://datasets/({_REPO})@([0-9a-f]{{40}})", re.ASCII)
+
+
+def open_source(location: Location, *, revision: str | None = None, token: str | bool | None = None) -> Source:
+    """A folder, or a Hub dataset repo written `org/name`, `org/name@revision` or with `hf://datasets/` before it."""
+    folder = Path(location).expanduser()
+    if folder.is_dir():
+        if revision is not None:
+            raise ValueError(f"{location} is a folder, and only a Hub repo has a revision")
+        return Folder(str(folder.resolve()))
+    named = isinstance(location, str) and re.fullmatch(rf"(?:hf://datasets/)?({_REPO})(?:@(.+))?", location, re.ASCII)
+    if folder.exists() or not named:
+        raise FileNotFoundError(f"{location}: not a folder, and not a Hub repo of the form org/name")
+    from datasets4d.storage.hub import pin
+
+    return pin(named[1], revision or named[2] or "main", token)
+
+
+def source_at(uri: str) -> Source:
+    """The source that a reference names. This costs no request."""
+    if uri.startswith("/"):
+        return Folder(uri)
+    if not (pinned := PINNED.fullmatch(uri)):
+        raise DataError(f"{uri}: a reference must point to a folder, or to a Hub dataset repo at a commit")
+    from datasets4d.storage.hub import Hub
+
+    return Hub(pinned[1], pinned[2])
