@@ -1,0 +1,60 @@
+"""The command line of `datasets4d extract` and `scripts/extract_synthetic.py`."""
+
+import argparse
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from datasets4d.extract.cases import HUB_REPO
+
+DESCRIPTION = "Compute ground-truth depth, flow and tracks from 4DCodeBench's synthetic worlds."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="case names or glob patterns (default: every case)")
+    parser.add_argument(
+        "--data",
+        default="data",
+        metavar="DIR",
+        help=f"a folder with synthetic/<case>/world/ or worlds/<case>.h5, or the Hub repo {HUB_REPO} (default: data)",
+    )
+    parser.add_argument(
+        "--out", type=Path, default=Path("synthetic"), metavar="DIR", help="writes DIR/<case>/ (default: synthetic)"
+    )
+    parser.add_argument(
+        "--device",
+        choices=("auto", "cuda", "cpu"),
+        default="auto",
+        help="where to rasterise; cuda needs nvdiffrast (default: cuda when it can be used)",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="extract finished cases again")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Extract the cases. The exit status is 0, 1 after any fault, or 130 when interrupted."""
+    try:
+        with _sigterm_as_interrupt():
+            from datasets4d.extract.batch import extract_cases
+
+            return extract_cases(args.cases, data=args.data, out=args.out, device=args.device, overwrite=args.overwrite)
+    except KeyboardInterrupt:
+        print("Interrupted. Finished cases are kept; run the same command again to resume.", file=sys.stderr)
+        return 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=DESCRIPTION)
+    add_arguments(parser)
+    return run(parser.parse_intermixed_args(argv))
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """Schedulers and `torchrun` stop a job with SIGTERM, which should clean up as Ctrl-C does."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        yield

@@ -1,0 +1,57 @@
+"""The benchmark's track queries: a coarse lattice over the frame and a dense one on what moves."""
+
+import math
+
+import numpy as np
+
+TOTAL, COARSE = 2048, 512
+
+
+def place_queries(mask: np.ndarray) -> tuple[np.ndarray, int]:
+    """The queries (Q, 2) float32 as (x, y), and the `step` stored with them. `mask` (H, W) marks dynamic pixels."""
+    plain = _lattice(mask, _plain_step(mask, TOTAL))
+    if not mask.any():
+        return plain, _plain_step(mask, TOTAL)
+    dense = _lattice(mask, _masked_step(mask, TOTAL - COARSE))
+    queries = np.concatenate([_lattice(mask, _plain_step(mask, COARSE)), dense[on_mask(mask, dense)]])
+    if on_mask(mask, queries).sum() <= on_mask(mask, plain).sum():
+        queries = plain
+    return queries, _masked_step(mask, max(len(queries) - COARSE, 1))
+
+
+def on_mask(mask: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    return mask.ravel()[pixel_index(xy, *mask.shape)]
+
+
+def pixel_index(xy: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The flat index of the pixel at finite coordinates (N, 2), truncated and clamped to the image."""
+    column, row = np.clip(xy, 0, (width - 1, height - 1)).astype(np.int64).T
+    return row * width + column
+
+
+def _lattice(mask: np.ndarray, step: int) -> np.ndarray:
+    def nodes(size: int) -> np.ndarray:
+        count = max(1, size // step)
+        return (size - count * step) / 2 + (np.arange(count) + 0.5) * step
+
+    height, width = mask.shape
+    return np.stack(np.meshgrid(nodes(width), nodes(height)), axis=-1).reshape(-1, 2).astype(np.float32)
+
+
+def _plain_step(mask: np.ndarray, most: int) -> int:
+    height, width = mask.shape
+    step = _first_step(mask.size, most)
+    while (height // step) * (width // step) > most:
+        step += 1
+    return step
+
+
+def _masked_step(mask: np.ndarray, most: int) -> int:
+    step = _first_step(np.count_nonzero(mask), most)
+    while on_mask(mask, _lattice(mask, step)).sum() > most:
+        step += 1
+    return step
+
+
+def _first_step(area: int, most: int) -> int:
+    return max(1, round(math.sqrt(area / most)))
