@@ -1,1 +1,49 @@
-"""Fast, lazy Hugging Face datasets for 4D vision."""
+"""Fast, lazy Hugging Face datasets for 4D vision.
+
+Each name is imported on first use, so that the command line and the extractor start without `datasets`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from datasets4d.arrays.lazy import LazyArray as LazyArray
+    from datasets4d.clips.batches import collate as collate
+    from datasets4d.clips.transforms import crop as crop
+    from datasets4d.clips.transforms import flip as flip
+    from datasets4d.clips.transforms import resize as resize
+    from datasets4d.clips.windows import Clips as Clips
+    from datasets4d.configs.feature import features as features
+    from datasets4d.errors import DataError as DataError
+    from datasets4d.errors import HubError as HubError
+    from datasets4d.evaluation.paths import camera_path as camera_path
+    from datasets4d.evaluation.report import report as report
+    from datasets4d.loading import load_dataset as load_dataset
+    from datasets4d.loading import load_from_disk as load_from_disk
+
+_HOMES = {
+    "load_dataset": "loading",
+    "load_from_disk": "loading",
+    "features": "configs.feature",
+    "LazyArray": "arrays.lazy",
+    "Clips": "clips.windows",
+    "collate": "clips.batches",
+    "resize": "clips.transforms",
+    "crop": "clips.transforms",
+    "flip": "clips.transforms",
+    "camera_path": "evaluation.paths",
+    "report": "evaluation.report",
+    "DataError": "errors",
+    "HubError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'datasets4d' has no attribute {name!r}")
+    return getattr(import_module(f"datasets4d.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -79,6 +79,11 @@ class LazyArray(NDArrayOperatorsMixin):
         """Of the decoded array."""
         return self.size * self.dtype.itemsize
 
+    @property
+    def remote(self) -> bool:
+        """Whether the array is in a Hub repo."""
+        return (self.reference.source or "").startswith("hf://")
+
     def __len__(self) -> int:
         claimed = self.reference.shape
         return claimed[0] if claimed and claimed[0] >= 0 else self.shape[0]
@@ -138,7 +143,7 @@ class LazyArray(NDArrayOperatorsMixin):
         step, reference = self.block, self.measured
         if reference.format not in _FRAMED:
             depth = 0
-        elif reference.format == "mp4" or not (reference.source or "").startswith("hf://"):
+        elif reference.format == "mp4" or not self.remote:
             depth = int(cores() > 1)  # a video's decoder can be at only one place
         else:
             depth = max(1, AHEAD_BYTES * len(self) // max(1, step * self.nbytes))

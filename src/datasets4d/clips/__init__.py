@@ -1,0 +1,1 @@
+"""Windows over cases, transforms that move every column together, and batches."""

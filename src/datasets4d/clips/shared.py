@@ -1,0 +1,66 @@
+"""Shared memory that a DataLoader worker uses again, once nobody can see the batch that it held.
+
+Fresh shared memory costs a page fault every 4 kB, which is more than decoding flow into it. Whether a buffer is still
+seen is left to the kernel: a batch goes out on its own descriptor of the buffer, with a `flock` on it. That lock lasts
+until the last descriptor and mapping of it is gone, in any process, so a view, a fork or a queue all keep it alive.
+"""
+
+import fcntl
+import mmap
+import os
+import weakref
+from typing import Any
+
+import numpy as np
+
+MOST_BUFFERS = 32
+MOST_BYTES = 2 << 30
+AVAILABLE = hasattr(os, "memfd_create") and os.access("/proc/self/fd", os.R_OK)
+
+
+class _Buffer:
+    def __init__(self, size: int) -> None:
+        self.descriptor = os.memfd_create("datasets4d-batch")
+        weakref.finalize(self, os.close, self.descriptor)
+        os.ftruncate(self.descriptor, size)
+        self.bytes = np.frombuffer(mmap.mmap(self.descriptor, size), np.uint8)
+
+    def is_free(self) -> bool:
+        try:
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+        return True
+
+    def lend(self) -> Any:
+        """A torch storage of the buffer, which holds the lock."""
+        import torch
+
+        loan = os.open(f"/proc/self/fd/{self.descriptor}", os.O_RDWR)  # not `dup`: the lock must be the loan's alone
+        try:
+            fcntl.flock(loan, fcntl.LOCK_SH)
+            return torch.UntypedStorage._new_shared_fd_cpu(loan, len(self.bytes))
+        finally:
+            os.close(loan)
+
+
+_pool: list[_Buffer] = []  # the least recently lent first
+os.register_at_fork(after_in_child=_pool.clear)
+
+
+def borrow(size: int) -> tuple[Any, np.ndarray]:
+    """A uint8 tensor in shared memory, and the same bytes for the worker to fill while it holds the tensor."""
+    import torch
+
+    buffer = next((held for held in _pool if size <= len(held.bytes) <= 2 * size and held.is_free()), None)
+    if buffer is None:
+        buffer = _Buffer(size + size // 16)  # a batch of tracks is a little larger or smaller each time
+    else:
+        _pool.remove(buffer)
+    storage = buffer.lend()
+    if not buffer.is_free():  # where locks do not work, nothing is ever used twice
+        _pool.append(buffer)
+    while len(_pool) > MOST_BUFFERS or sum(len(held.bytes) for held in _pool) > MOST_BYTES:
+        del _pool[0]  # whoever holds its batch keeps the memory
+    return torch.empty(0, dtype=torch.uint8).set_(storage)[:size], buffer.bytes[:size]

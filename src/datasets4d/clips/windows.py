@@ -1,0 +1,167 @@
+"""`Clips`: a map-style dataset of windows over cases."""
+
+import operator
+import warnings
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, Literal
+
+import numpy as np
+
+from datasets4d.arrays.lazy import LazyArray
+from datasets4d.clips.transforms import Clip, as_size, column_of, picture_size, unaligned
+from datasets4d.clips.warp import ON_PIXELS, Warp
+from datasets4d.configs.schema import Column, Rule
+from datasets4d.errors import unknown
+from datasets4d.parallel import each
+
+
+@dataclass
+class _Case:
+    name: str
+    values: dict[str, Any]
+    columns: dict[str, Column]
+    frames: int
+    hw: tuple[int, int] | None
+    starts: Sequence[int] = ()
+
+
+class Clips:
+    """Windows of `length` frames, `hop` apart, over a dataset of cases, streamed or not. None crosses a case.
+
+    An item is a dict of `case`, `start` and NumPy arrays, and only its own frames are read. Flow has `length - 1`
+    steps, so `hop=length - 1` visits every step.
+
+    Args:
+        dataset: The cases. They are listed once, here.
+        length: Frames in a window. None is the whole case.
+        hop: Frames from one start to the next. The default is `length`.
+        columns: What an item holds. The default is every array column.
+        size: The (height, width) that all columns are brought to.
+        transform: Called on each item, after `size`.
+        tail: "drop" leaves out the frames after a case's last full window; "overlap" adds a window that ends with it.
+        short: A case shorter than `length` is left out and listed in `skipped` ("skip"), given whole ("keep"), or
+            an "error".
+    """
+
+    def __init__(
+        self,
+        dataset: Iterable[Mapping[str, Any]] | Mapping[str, Any],
+        length: int | None = None,
+        *,
+        hop: int | None = None,
+        columns: str | Iterable[str] | None = None,
+        size: Sequence[int] | None = None,
+        transform: Callable[[Clip], Any] | None = None,
+        tail: Literal["drop", "overlap"] = "drop",
+        short: Literal["skip", "keep", "error"] = "skip",
+    ) -> None:
+        for name, value in (("length", length), ("hop", hop)):
+            if value is not None and operator.index(value) < 1:
+                raise ValueError(f"{name} must be at least 1, not {value}")
+        for name, choice, valid in (("tail", tail, ["drop", "overlap"]), ("short", short, ["skip", "keep", "error"])):
+            if choice not in valid:
+                raise unknown(f"{name} rule", choice, valid)
+        self.length, self.transform, self.size = length, transform, None if size is None else as_size(size)
+        rows: Any = dataset["test"] if isinstance(dataset, Mapping) else dataset
+        rows = list(rows.with_format(None) if hasattr(rows, "with_format") else rows)
+        self.columns = self._choose(rows, [columns] if isinstance(columns, str) else columns)
+        self._cases = [self._case(row) for row in rows]
+        for case in self._cases:
+            case.starts = _starts(case.frames, length, hop, tail, short)
+        self.skipped = [case.name for case in self._cases if not case.starts]
+        if self.skipped:
+            few = ", ".join(self.skipped[:5]) + ", ..." * (len(self.skipped) > 5)
+            message = f"{len(self.skipped)} of {len(rows)} cases have fewer than {length} frames: {few}"
+            if short == "error":
+                raise ValueError(message)
+            warnings.warn(
+                f'{message}. They are left out and listed in `skipped`; short="keep" keeps them', stacklevel=2
+            )
+        self._ends = list(accumulate(len(case.starts) for case in self._cases))
+
+    def _choose(self, rows: list[Mapping[str, Any]], columns: Iterable[str] | None) -> list[str]:
+        arrays = {
+            name: value for row in rows for name, value in row.items() if isinstance(value, LazyArray | np.ndarray)
+        }
+        chosen = list(arrays if columns is None else (name for name in columns if name not in ("case", "start")))
+        for name in list(chosen):
+            if rows and name not in rows[0]:
+                raise unknown("column", name, rows[0])
+            column = column_of(name, arrays[name]) if name in arrays else None
+            if self.size and column and column.rule is Rule.UNALIGNED:
+                if columns is not None:
+                    raise unaligned(name)
+                warnings.warn(f"{name!r} cannot be resized with the video, so the clips leave it out", stacklevel=3)
+                chosen.remove(name)
+        return chosen
+
+    def _case(self, row: Mapping[str, Any]) -> _Case:
+        known = {
+            name: column for name, value in row.items() if value is not None and (column := column_of(name, value))
+        }
+        counts = {name: _frames(column, row[name]) for name, column in known.items() if column.time_axis is not None}
+        own = {name: count for name, count in counts.items() if name in self.columns}
+        if len(set(own.values())) > 1:
+            raise ValueError(f"The columns of case {row['case']!r} are on timelines of different lengths: {own}")
+        frames = next(iter((own or counts).values()), row.get("num_frames") or 0)
+        columns = {name: column for name, column in known.items() if name in self.columns}
+        return _Case(row["case"], {name: row[name] for name in self.columns}, columns, frames, picture_size(row))
+
+    def __len__(self) -> int:
+        return self._ends[-1] if self._ends else 0
+
+    def __getitem__(self, index: int) -> Any:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"Clip {index} is out of range: there are {len(self)}")
+        index = operator.index(index) % len(self)
+        position = bisect_right(self._ends, index)
+        case = self._cases[position]
+        start = case.starts[index - self._ends[position]]
+        stop = case.frames if self.length is None else min(start + self.length, case.frames)
+        remote = any(isinstance(value, LazyArray) and value.remote for value in case.values.values())
+        arrays = each(lambda name: self._read(case, name, start, stop), self.columns, remote=remote)
+        clip = Clip({"case": case.name, "start": start, **dict(zip(self.columns, arrays))})
+        clip.hw, clip.columns = self.size or case.hw, case.columns
+        clip |= {name: side for name, side in zip(("height", "width"), self.size or ()) if name in clip}
+        return self.transform(clip) if self.transform else clip
+
+    def _read(self, case: _Case, name: str, start: int, stop: int) -> Any:
+        value, column = case.values[name], case.columns.get(name)
+        if column is None:
+            return np.array(value) if isinstance(value, LazyArray | np.ndarray) else value
+        axis = column.time_axis
+        frames = range(start, stop - ("T-1" in (column.axes or ())))
+        window = ... if axis is None else (*[slice(None)] * axis, slice(frames.start, frames.stop))
+        lazy = isinstance(value, LazyArray)
+        if column.rule is Rule.FIXED or not (self.size or column.rule is Rule.DISPARITY):
+            return value[window] if lazy else np.array(np.asarray(value)[window])
+        if case.hw is None:
+            raise ValueError(
+                f"Nothing in case {case.name!r} tells the picture's size. Keep `height` and `width` in its row"
+            )
+        warp = Warp(case.hw, (0, 0), case.hw, self.size or case.hw)
+        if lazy and axis == 0 and column.rule in ON_PIXELS and len(frames) > value.block and self.size:
+            return np.concatenate([warp.apply(column, block) for _, block in value.blocks(frames)])
+        return warp.apply(column, value[window] if lazy else np.array(np.asarray(value)[window]))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        cases = len(self._cases) - len(self.skipped)
+        return f"Clips({len(self)} windows over {cases} cases, length={self.length}, size={self.size}, columns={self.columns})"
+
+
+def _frames(column: Column, value: Any) -> int:
+    """T, as an array tells it. `len` needs no file, which the shape of DynPose's depth would."""
+    return (np.shape(value)[column.time_axis or 0] if column.time_axis else len(value)) + ("T-1" in (column.axes or ()))
+
+
+def _starts(frames: int, length: int | None, hop: int | None, tail: str, short: str) -> Sequence[int]:
+    if length is None or frames < length:
+        return [0] if length is None or short == "keep" else []
+    starts = range(0, frames - length + 1, hop or length)
+    return [*starts, frames - length] if tail == "overlap" and starts[-1] != frames - length else starts

@@ -1,0 +1,121 @@
+"""What the cases of any source have in common: selection, shards, and rows as Arrow tables."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from fnmatch import filter as matching
+from functools import cached_property
+from itertools import groupby, islice
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from datasets4d.arrays.reference import Reference
+from datasets4d.configs.feature import features_of
+from datasets4d.configs.schema import columns_of
+from datasets4d.errors import DataError, unknown
+from datasets4d.parallel import each
+from datasets4d.storage import Source
+
+Names = str | Iterable[str] | None
+Row = dict[str, Any]  # by column: a scalar, a Reference, or None
+
+MOST_AHEAD = 64  # shards whose files are learned in one go
+
+
+def as_list(names: Any) -> list[Any]:
+    """One name or path, or many, as a list."""
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
+def choose_columns(valid: Iterable[str], columns: Names) -> list[str]:
+    """The named columns and `case`, in the schema's order."""
+    valid = list(valid)
+    chosen = valid if columns is None else ["case", *as_list(columns)]
+    for name in chosen:
+        if name not in valid:
+            raise unknown("column", name, valid)
+    return [name for name in valid if name in chosen]
+
+
+def choose_cases(valid: Iterable[str], cases: Names) -> list[str]:
+    """The cases that these names or glob patterns match, in the source's order. Each must match one."""
+    known = dict.fromkeys(valid)
+    chosen: set[str] = set(known if cases is None else ())
+    for pattern in () if cases is None else as_list(cases):
+        if not (found := [pattern] if pattern in known else matching(known, str(pattern))):
+            raise unknown("case", pattern, known)
+        chosen.update(found)
+    return [case for case in known if case in chosen]
+
+
+class Catalog(ABC):
+    """The selected cases and columns of one config. Making one lists files; making a row may open them."""
+
+    def __init__(self, config: str, sources: Sequence[Source], cases: list[str], columns: list[str]) -> None:
+        self.config, self.sources, self.cases, self.columns = config, list(sources), cases, columns
+        self._learned: set[int] = set()
+
+    @abstractmethod
+    def rows(self, cases: Sequence[str]) -> list[Row]:
+        """The rows of some cases of one shard. A column that is left out is None."""
+
+    def group(self, case: str) -> str:
+        """Neighbouring cases of one group share files, so they go to one worker."""
+        return case
+
+    def lessons(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
+        """Calls that can run side by side, after which the shard's rows cost no request."""
+        return [lambda: self.rows(cases)]
+
+    @cached_property
+    def shards(self) -> list[list[str]]:
+        """The cases, as the units that `datasets` shuffles and deals out to workers."""
+        return [list(cases) for _, cases in groupby(self.cases, self.group)]
+
+    @cached_property
+    def features(self) -> datasets.Features:
+        """Those of the selected columns."""
+        return features_of(self.config, self.columns, local=True)
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        return self.features.arrow_schema
+
+    def learn_from(self, shard: int) -> None:
+        """Before a remote shard is first used, learn its files together with those of the next ones.
+
+        The batches grow, so the first row comes quickly and a long listing pays few round trips. Nothing goes on in
+        the background afterwards.
+        """
+        if shard in self._learned or not any(source.remote for source in self.sources):
+            return
+        unlearned = (at for at in range(shard, len(self.shards)) if at not in self._learned)
+        batch = list(islice(unlearned, min(MOST_AHEAD, 1 + 3 * len(self._learned))))
+
+        def learn(lesson: Callable[[], object]) -> None:
+            with suppress(DataError):  # it is raised again when the faulty case's own row is made
+                lesson()
+
+        each(learn, [lesson for at in batch for lesson in self.lessons(self.shards[at])], remote=True)
+        self._learned.update(batch)
+
+    def table(self, shard: int) -> pa.Table:
+        """The rows of one shard."""
+        self.learn_from(shard)
+        return as_table(self.rows(self.shards[shard]), self._schema)
+
+
+def as_table(rows: Iterable[Row], schema: pa.Schema) -> pa.Table:
+    """Rows as Arrow data."""
+    structs = [
+        {name: value.to_struct() if isinstance(value, Reference) else value for name, value in row.items()}
+        for row in rows
+    ]
+    return pa.Table.from_arrays(pa.array(structs, pa.struct(schema)).flatten(), schema=schema)
+
+
+def schema_columns(config: str, columns: Names) -> list[str]:
+    """`choose_columns` among those of a config."""
+    return choose_columns(columns_of(config), columns)

@@ -1,0 +1,39 @@
+"""From what a user names to the catalog of a config."""
+
+from collections.abc import Iterable
+
+from datasets4d.configs.catalog import Catalog, Names
+from datasets4d.configs.estimates import EstimatesCatalog, extra_sources_of
+from datasets4d.configs.estimates_trees import find_cases
+from datasets4d.configs.geo4d import Geo4dCatalog
+from datasets4d.configs.geo4d_manifest import find_set, named_set
+from datasets4d.configs.geo4d_names import Overrides
+from datasets4d.configs.schema import ESTIMATES, GEO4D
+from datasets4d.storage import Location, Source
+from datasets4d.storage.http import Token
+
+
+def open_catalog(
+    config: str,
+    source: Source,
+    *,
+    columns: Names = None,
+    cases: Names = None,
+    extra_sources: Location | Iterable[Location] | None = None,
+    names: Overrides = None,
+    token: Token = None,
+) -> Catalog:
+    """The catalog of an upstream repo or folder."""
+    if config in ESTIMATES:
+        extras = extra_sources_of(config, source, extra_sources, columns, token)
+        return EstimatesCatalog(config, [source, *extras], columns=columns, cases=cases)
+    if extra_sources:
+        raise ValueError(f"extra_sources joins files to `real` and `synthetic`; a case of {config!r} has one source")
+    return Geo4dCatalog(config, source, columns=columns, cases=cases, names=names)
+
+
+def configs_in(source: Source) -> list[str]:
+    """The configs that an upstream repo or folder can be seen to hold."""
+    found = [config for config in ESTIMATES if find_cases(source, config, guess=False)]
+    folders = {config: find_set(source, config) for config in GEO4D}
+    return found + [config for config, at in folders.items() if at or (at == "" and named_set(source) == config)]
