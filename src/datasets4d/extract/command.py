@@ -1,6 +1,8 @@
 """The command line of `datasets4d extract` and `scripts/extract_synthetic.py`."""
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -36,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Extract the cases. The exit status is 0, 1 after any fault, or 130 when interrupted."""
     try:
-        with _sigterm_as_interrupt():
+        with _process_settings():
             from datasets4d.extract.batch import extract_cases
 
             return extract_cases(args.cases, data=args.data, out=args.out, device=args.device, overwrite=args.overwrite)
@@ -52,9 +54,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def _sigterm_as_interrupt() -> Iterator[None]:
-    """Schedulers and `torchrun` stop a job with SIGTERM, which should clean up as Ctrl-C does."""
+def _process_settings() -> Iterator[None]:
     with ExitStack() as stack:
+        # Schedulers and torchrun stop a job with SIGTERM, which should clean up as Ctrl-C does.
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        # numba makes many objects that live to the end, and scanning them slows both start-up and exit.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         yield

@@ -27,18 +27,26 @@ def compress_chunk(array: np.ndarray) -> Chunk:
     size = array.nbytes
     shuffled = np.empty(size + _PADDING, np.uint8)
     shuffled[size:] = 0
-    _shuffle(array.reshape(-1).view(f"<u{array.itemsize}"), shuffled)
+    _shuffle(array.reshape(-1).view(np.uint8), array.itemsize, shuffled)
     out = np.empty(size + size // _LONGEST_LITERAL + _PADDING, np.uint8)
     length = _encode(shuffled, size, out)
     return Chunk(out[:length], 0) if length < size else Chunk(shuffled[:size], _WITHOUT_LZF)
 
 
 @kernel
-def _shuffle(items: np.ndarray, out: np.ndarray) -> None:
-    for byte in range(items.itemsize):
-        plane, shift = out[byte * len(items) :], np.uint32(8 * byte & 31)
-        for index in range(len(items)):
-            plane[index] = np.uint32(items[index]) >> shift
+def _shuffle(data: np.ndarray, itemsize: int, out: np.ndarray) -> None:
+    # A loop for each size, since only a constant stride vectorises.
+    count = len(data) // itemsize
+    a, b, c, d = out, out[count:], out[2 * count :], out[3 * count :]
+    if itemsize == 4:
+        for at in range(count):
+            a[at], b[at], c[at], d[at] = data[4 * at], data[4 * at + 1], data[4 * at + 2], data[4 * at + 3]
+    elif itemsize == 2:
+        for at in range(count):
+            a[at], b[at] = data[2 * at], data[2 * at + 1]
+    else:
+        for at in range(count):
+            a[at] = data[at]
 
 
 @kernel

@@ -11,7 +11,7 @@ from datasets4d.storage.files import read_json
 
 
 class Material:
-    """Particle positions, read forwards and only if they are asked for: an object that keeps its topology never does."""
+    """Particle positions, read forwards and only on request: an object that keeps its topology needs none."""
 
     def __init__(self, archive: Archive, num_frames: int) -> None:
         rows = archive.rows("pos")

@@ -35,6 +35,7 @@ def staged(out: Path, *, overwrite: bool) -> Iterator[Path]:
     partial.mkdir(parents=True, exist_ok=True)
     with _locked(partial):
         try:
+            _empty(partial)
             yield partial
             if not out.exists():
                 partial.rename(out.resolve())
@@ -73,9 +74,13 @@ def _complete_move(out: Path) -> None:
     _discard(ready)
 
 
-def _discard(folder: Path) -> None:
+def _empty(folder: Path) -> None:
     for name in FILES:
         (folder / name).unlink(missing_ok=True)
+
+
+def _discard(folder: Path) -> None:
+    _empty(folder)
     with suppress(OSError):
         folder.rmdir()
 

@@ -7,7 +7,7 @@ from datasets4d.extract.neighbours import REACH, gaussian_mean, nearest
 from datasets4d.jit import kernel
 
 PROBES = 4096  # the most visible points that measure the distance from a surface to its particles
-_SCOUTS = 32
+_SCOUTS, _SCOUTED = 32, 8192  # points and particles
 _LEAST_SPACING = 1e-9  # metres
 
 
@@ -45,13 +45,14 @@ def _spread(points: np.ndarray, most: int) -> np.ndarray:
 
 def _lower_distances(points: np.ndarray, particles: np.ndarray) -> np.ndarray:
     """The sorted distances to the nearest particle, exact up to both middle values and possibly inf beyond."""
-    if len(points) > _SCOUTS:
-        # A search is far cheaper with a bound, and a few points suggest one that over half of the others will meet.
-        bound = _lower_distances(_spread(points, _SCOUTS), particles)[3 * _SCOUTS // 4]
-        distances = np.sort(nearest(points, particles, bound * 1.001)[1])
+    # A search is far cheaper with a bound. A few points and a share of the particles give one that usually holds.
+    scouted = nearest(_spread(points, _SCOUTS), particles[:: 1 + len(particles) // _SCOUTED].copy(), np.inf)[1]
+    bound = max(1.25 * np.sort(scouted)[len(scouted) // 2], _LEAST_SPACING)
+    while True:
+        distances = np.sort(nearest(points, particles, bound)[1])
         if np.isfinite(distances[len(points) // 2]):
             return distances
-    return np.sort(nearest(points, particles, np.inf)[1])
+        bound *= 2
 
 
 @kernel

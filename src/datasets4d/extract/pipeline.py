@@ -50,6 +50,7 @@ def extract_world(
 
 
 def _write(world: World, folder: Path, rasteriser: Rasteriser, threads: int, progress: Progress | None) -> None:
+    _keep_freed_memory()
     # HDF5 calls back into Python to write. Ctrl-C strikes only the main thread, so it cannot strike in there.
     with ThreadPoolExecutor(1) as writer, ExitStack() as stack:
         files = _Files(world, folder)
@@ -72,6 +73,14 @@ def _write(world: World, folder: Path, rasteriser: Rasteriser, threads: int, pro
     save_npz(folder / TRACKS, frames.tracks.arrays())
     if progress:
         progress(world.samples, world.samples)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each frame's arrays back to the system, only to fault them in again for the next.
+
+    Its thresholds for doing so follow the largest block freed so far, up to 32 MiB. This one is never touched.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 class _Frames:

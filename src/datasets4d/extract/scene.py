@@ -80,7 +80,7 @@ def edge_values(triangle: Triangle, x: float, y: float) -> Point:
 
 @kernel
 def edge_lines(triangle: Triangle) -> tuple[Triangle, float]:
-    """The coefficients of (x, y, 1) in each edge value, and the volume: depth is volume / the sum of the edge values."""
+    """The coefficients of (x, y, 1) in each edge value, and the volume: depth is volume / the edge values' sum."""
     a, b, c = triangle
     lines = _cross(b, c), _cross(c, a), _cross(a, b)
     normal = _cross((b[0] - a[0], b[1] - a[1], b[2] - a[2]), (c[0] - a[0], c[1] - a[1], c[2] - a[2]))

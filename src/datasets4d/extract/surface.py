@@ -64,7 +64,7 @@ def _draw_over(depth: np.ndarray, behind: np.ndarray, scene: Scene, rasteriser: 
 
 @kernel
 def weights_at(triangle: Triangle, x: float, y: float) -> Point:
-    """Barycentrics at (x, y), kept on the triangle: a rasteriser that snaps vertices also reports pixels just off it."""
+    """Barycentrics at (x, y), kept on the triangle: a rasteriser that snaps vertices reports pixels just off it."""
     u, v, w = edge_values(triangle, x, y)
     if u + v + w < 0:
         u, v, w = -u, -v, -w
