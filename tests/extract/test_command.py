@@ -1,6 +1,7 @@
 """The command: where it reads and writes, and what is left when it is stopped."""
 
 import errno
+import io
 import os
 import resource
 import signal
@@ -8,8 +9,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 
+import datasets4d
 from datasets4d.extract import output, writer
 from datasets4d.extract.command import main
 from datasets4d.extract.pipeline import extract_world
@@ -106,6 +110,29 @@ def test_a_packed_name_cannot_leave_the_output_folder(expected):
     assert written() == {"inner": None} | {f"inner/{path}": data for path, data in only(expected, "A_01").items()}
 
 
+def test_only_the_chosen_worlds_are_fetched_from_the_hub(expected, hub, capsys):
+    for case in CASES:
+        pack(Path("data/synthetic", case, "world"), Path(f"repo/worlds/{case}.h5"))
+    repo = hub.publish("repo")
+    assert main(["B_01", "--data", repo, "--device=cpu"]) == 0
+    assert written() == only(expected, "B_01")
+    assert {path.name for path in Path(os.environ["HF_HUB_CACHE"]).glob(f"*{repo[5:]}/**/*.h5")} == {"B_01.h5"}
+
+    assert main(["--data", "test/absent", "--device=cpu"]) == 1
+    assert "test/absent" in capsys.readouterr().err
+
+
+def test_the_synthetic_config_loads_the_output_and_not_a_case_in_the_making(expected):
+    main(["--device=cpu"])
+    Path("synthetic/B_02").rename("synthetic/.B_02.partial")
+    rows = list(datasets4d.load_dataset("synthetic", "synthetic", split="test", streaming=True))
+    assert [row["case"] for row in rows] == ["A_01", "B_01"]
+    for column, name in (("depth", "depth.h5"), ("flow", "flow.h5")):
+        with h5py.File(Path("synthetic/B_01", name)) as file:
+            np.testing.assert_array_equal(np.asarray(rows[1][column]), file[column][()])
+    assert rows[1]["tracks"].shape[1:] == (12, 2)
+
+
 def test_a_faulty_world_is_reported_and_the_others_go_on(expected, capsys):
     Path("data/synthetic/A_01/world/camera.json").unlink()
     assert main(["--device=cpu"]) == 1
@@ -165,7 +192,7 @@ def test_a_run_killed_between_two_renames_is_completed_by_the_next(expected, mon
 
 @pytest.mark.parametrize("room", [0, 3000, 9000])
 def test_a_full_disk_stops_the_run_and_loses_nothing(expected, monkeypatch, capsys, room):
-    class Filling(writer.io.FileIO):
+    class Filling(io.FileIO):
         def write(self, data):
             if "B_01" in str(self.name) and self.tell() + len(data) > room:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -29,7 +29,7 @@ def through_h5py(array):
         return file["a"][()], chunk
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(max_examples=300)
 @given(st.lists(stretches, min_size=1, max_size=6), st.sampled_from([2, 5, 256]), st.sampled_from(["u1", "f2", "f4"]))
 def test_h5py_reads_back_every_bit(parts, symbols, dtype):
     rng, size = np.random.default_rng(0), np.dtype(dtype).itemsize

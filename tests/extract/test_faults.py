@@ -139,6 +139,22 @@ def test_a_faulty_folder(world, tmp_path, file, damage, cause):
     assert re.search(cause, message.replace(str(world), ""))
 
 
+@pytest.mark.parametrize("file", [MESH, WALL, MATERIAL])
+def test_a_damaged_byte_anywhere_in_an_archive_is_refused_or_harmless(world, tmp_path, file):
+    extract_world(world, tmp_path / "intact")
+    data, refused = (world / file).read_bytes(), 0
+    for at in np.random.default_rng(0).integers(0, len(data), 60):
+        (world / file).write_bytes(data[:at] + bytes([data[at] ^ 0x81]) + data[at + 1 :])
+        try:
+            extract_world(world, tmp_path / "out", overwrite=True)
+        except DataError as error:
+            assert str(error).startswith(str(world / file))
+            refused += 1
+        else:
+            assert contents(tmp_path / "out") == contents(tmp_path / "intact")
+    assert refused > 15
+
+
 def test_a_zip_bomb_is_refused_by_its_stated_size(world, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "FRAME_BYTES", 100_000)
     edit(world / MESH, vertices_0002=np.zeros((10_000, 3), np.float32))

@@ -1,15 +1,17 @@
 """The particle rules against direct evaluations of their definitions."""
 
+from itertools import product
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from datasets4d.extract.neighbours import nearest
+from datasets4d.extract.neighbours import LEAST_BUCKETS, bucket, nearest
 from datasets4d.extract.particles import attach, carry
 
-seeded = settings(derandomize=True, deadline=None, max_examples=60)
+seeded = settings(max_examples=60)
 
 
 @st.composite
@@ -49,6 +51,11 @@ def test_attach_follows_its_definition(cloud):
     distance = np.nan_to_num(cdist(points, particles), nan=np.inf)
     expected = np.where(distance.min(axis=1) <= 3 * np.median(distance.min(axis=1)), distance.argmin(axis=1), -1)
     assert_array_equal(attach(points[::3].copy(), points, particles), expected[::3])
+
+
+def test_neighbouring_cubes_never_share_a_bucket():
+    for doublings in range(22):
+        assert len({bucket(cube, LEAST_BUCKETS << doublings) for cube in product((-1, 0, 1), repeat=3)}) == 27
 
 
 def test_the_first_of_equally_near_particles_is_taken():

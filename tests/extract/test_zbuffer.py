@@ -7,7 +7,7 @@ from datasets4d.extract.sample import sheet
 from datasets4d.extract.zbuffer import ZBuffer
 from tests.extract.worlds import HEIGHT, WIDTH, K, quad, ray_cast
 
-seeded = settings(derandomize=True, deadline=None, max_examples=60)
+seeded = settings(max_examples=60)
 seeds = st.integers(0, 2**32)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from datasets4d.errors import DataError
 from datasets4d.extract.cases import Fetch, find_worlds, select
 from datasets4d.extract.devices import DeviceError, open_rasteriser
 from datasets4d.extract.output import is_finished
@@ -53,7 +52,12 @@ def _extract(worlds: dict[str, Fetch], out: Path, device: str, overwrite: bool, 
             try:
                 extract_world(fetch(), out / case, overwrite=overwrite, rasteriser=rasteriser, progress=advance)
                 written += 1
-            except (DataError, OSError, MemoryError, RuntimeError) as error:  # torch raises the last for a GPU's faults
+            except (
+                ValueError,
+                OSError,
+                MemoryError,
+                RuntimeError,
+            ) as error:  # torch raises the last for a GPU's faults
                 if isinstance(error, OSError) and error.errno in _NO_ROOM:
                     advice = "The disk is full. Finished cases are kept; free some space and run again to resume"
                     raise OSError(f"{case}: {_describe(error)}. {advice}") from error

@@ -64,13 +64,16 @@ def _matrix(file: object, entries: object, key: str, size: int) -> np.ndarray:
 
 @kernel
 def point_at(points: np.ndarray, index: int) -> Point:
-    return np.float64(points[index, 0]), np.float64(points[index, 1]), np.float64(points[index, 2])
+    """A row of an (N, 3) array. Flat indexing spares the hot loops a row length and a test for negative indices."""
+    flat, first = points.flat, 3 * np.int64(index)
+    return np.float64(flat[first]), np.float64(flat[first + 1]), np.float64(flat[first + 2])
 
 
 @kernel
 def _transform(matrix: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
     # Not a BLAS product, whose rounding depends on its thread count and on a point's place in the array.
+    a, b, c, d = [(column[0], column[1], column[2]) for column in matrix.T]
     for index in range(len(points)):
         x, y, z = point_at(points, index)
         for axis in range(3):
-            out[index, axis] = matrix[axis, 0] * x + matrix[axis, 1] * y + matrix[axis, 2] * z + matrix[axis, 3]
+            out.flat[3 * index + axis] = a[axis] * x + b[axis] * y + c[axis] * z + d[axis]

@@ -40,7 +40,8 @@ def _in_folder(data: Path) -> dict[str, Fetch]:
 
 
 def _on_hub(repo: str) -> dict[str, Fetch]:
-    if repo.count("/") != 1 or repo.startswith((".", "/", "~")) or Path(repo).parent.is_dir():
+    # `data/sythetic` has the form of a repo, but beside a folder `data` it is a mistyped path.
+    if Path(repo).parent.is_dir() and not repo.startswith(HUB_REPO):
         raise DataError(
             f"{repo}: is not a folder. Give --data a folder with synthetic/<case>/world/ or worlds/<case>.h5, "
             f"or the Hub repo {HUB_REPO}"

@@ -95,5 +95,5 @@ def half_bits(value: float) -> np.uint16:
         bits = np.int64(np.float32(size + np.float32(0.5)).view(np.int32)) - 0x3F000000
     else:
         wide = np.int64(np.float32(size).view(np.int32))
-        bits = min((wide - ((127 - 15) << 23) + 0xFFF + ((wide >> 13) & 1)) >> 13, 0x7C00)
+        bits = min((wide - ((127 - 15) << 23) + 0xFFF + ((wide >> 13) & 1)) >> 13, np.int64(0x7C00))
     return np.uint16(bits | (value < 0) << 15)

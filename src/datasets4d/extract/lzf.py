@@ -3,13 +3,15 @@
 `datasets4d.arrays.lzf` describes the stream, and decodes it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from datasets4d.arrays.simd import copy32, load64
+from datasets4d.arrays import simd
 from datasets4d.jit import kernel
+
+load64: Any = simd.load64  # its declared signature is that of its generator
 
 _WINDOW, _LONGEST_MATCH, _LONGEST_LITERAL = 8192, 264, 32
 _HASH_BITS = 12
@@ -94,6 +96,6 @@ def _put_literals(data: np.ndarray, start: int, stop: int, out: np.ndarray, writ
     while start < stop:
         count = min(stop - start, _LONGEST_LITERAL)
         out[np.uint64(written)] = count - 1
-        copy32(out, written + 1, data, start)
+        simd.copy32(out, written + 1, data, start)
         start, written = start + count, written + 1 + count
     return written

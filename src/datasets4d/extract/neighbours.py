@@ -1,8 +1,8 @@
 """Particles near surface points.
 
-No index of the particles is built. The points are halved again and again, and each half keeps only the particles
-within reach of its bounding box. Particles deep inside a body drop out after a few steps, and a stray one at any
-distance costs nothing, where it would stretch a uniform grid.
+Space is cut into cubes as wide as the search's reach, and the cubes are hashed into a table. Unlike a grid over the
+particles' bounds, that costs the same however far one of them has strayed. The points of a cube are handled together,
+one to a vector lane, against the particles of the 27 cubes around it.
 """
 
 import numpy as np
@@ -11,11 +11,12 @@ from datasets4d.extract.camera import Point, point_at
 from datasets4d.jit import kernel
 
 REACH = 3  # in standard deviations
+LEAST_BUCKETS = 1 << 10
 
-_LEAF = 64  # points that share one list of particles
-_LEAF_SPAN = 16  # in reaches: keeps a leaf's own coordinates small enough for float32
-_LANES = 32  # a leaf is padded to a multiple of this, so that its loops have no scalar remainder
+_LANES = 128  # the most points that are handled together
 _NO_VALUES = np.empty((0, 3), np.float32)
+
+Cube = tuple[int, int, int]
 
 
 def nearest(points: np.ndarray, particles: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
@@ -23,7 +24,7 @@ def nearest(points: np.ndarray, particles: np.ndarray, reach: float) -> tuple[np
 
     `points` is (P, 3) float64 and `particles` is (N, 3) float32, both finite. The first of equally near ones is taken.
     """
-    found = np.full((len(points), 3), [-1, np.inf, 0])
+    found = np.full((len(points), 2), [-1, np.inf])
     _search(points, particles, _NO_VALUES, reach, found)
     return found[:, 0].astype(np.int64), found[:, 1]
 
@@ -33,86 +34,114 @@ def gaussian_mean(points: np.ndarray, particles: np.ndarray, values: np.ndarray,
 
     The result is (P, 3) float64, NaN where no particle is that near.
     """
-    means = np.full((len(points), 3), np.nan)
+    means = np.empty((len(points), 3))
     _search(points, particles, values, REACH * sigma, means)
     return means
 
 
 @kernel
+def bucket(cube: Cube, buckets: int) -> int:
+    """A cube's place in a table whose size is a power of two.
+
+    The multipliers are the R2 low-discrepancy sequence's. They keep the 27 cubes around any cube in 27 different
+    buckets, so no particle counts twice, and the three along x in consecutive ones.
+    """
+    return (cube[0] + cube[1] * int(0.7548776662 * buckets) + cube[2] * int(0.5698402910 * buckets)) & (buckets - 1)
+
+
+@kernel
+def _cube(point: Point, scale: float) -> Cube:
+    return _floor(point[0] * scale), _floor(point[1] * scale), _floor(point[2] * scale)
+
+
+@kernel
+def _floor(value: float) -> int:
+    return int(np.floor(min(max(value, -1e18), 1e18)))
+
+
+@kernel
+def _sort(points: np.ndarray, scale: float, buckets: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points' indices by bucket, and where each bucket starts among them."""
+    keys, order = np.empty(len(points), np.uint32), np.empty(len(points), np.uint32)
+    starts = np.zeros(buckets + 2, np.uint32)
+    for index in range(len(points)):
+        keys[index] = bucket(_cube(point_at(points, index), scale), buckets)
+        starts[keys[index] + np.uint32(2)] += 1
+    for key in range(buckets):
+        starts[key + 2] += starts[key + 1]
+    for index in range(len(points)):
+        following = keys[index] + np.uint32(1)
+        order[starts[following]] = index
+        starts[following] += 1
+    return order, starts
+
+
+@kernel
 def _search(points: np.ndarray, particles: np.ndarray, values: np.ndarray, reach: float, out: np.ndarray) -> None:
-    """Walk the halves. A leaf averages `values`, or finds the nearest particle when there are none."""
-    order, near = np.arange(len(points)).astype(np.uint32), np.arange(len(particles)).astype(np.uint32)
-    pending = [(0, len(points), len(particles))]
-    while pending:
-        start, stop, count = pending.pop()
-        members = order[start:stop]
-        low, high = _bounds(points, members)
-        # The parent's particles are only permuted, so the other half still finds them all in near[:count].
-        count = _bring_forward(particles, near[:count], low, high, reach)
-        if count == 0 or start == stop:
-            continue
-        extents = high[0] - low[0], high[1] - low[1], high[2] - low[2]
-        axis = 0 if extents[0] == max(extents) else 1 if extents[1] == max(extents) else 2
-        if len(members) > _LEAF or (len(members) > 1 and extents[axis] > _LEAF_SPAN * reach):
-            middle = start + _split(points, members, axis, (low[axis] + high[axis]) / 2)
-            pending.append((middle, stop, count))
-            pending.append((start, middle, count))
-        elif len(values):
-            _average(points, members, particles, near[:count], values, low, reach, out)
-        else:
-            _closest(points, members, particles, near[:count], reach, out)
+    """Fill `out` with the mean of `values`, or with the nearest particle when there are none."""
+    scale, buckets = 1 / max(1.0001 * reach, 1e-30), LEAST_BUCKETS
+    while 2 * buckets < max(len(particles), len(points)):
+        buckets *= 2
+    sorted_particles, starts = _sort(particles, scale, buckets)
+    order, _ = _sort(points, scale, buckets)
+    near, sums, bests = np.empty(len(particles), np.uint32), np.empty(7 * _LANES, np.float32), np.empty(5 * _LANES)
+    start = 0
+    while start < len(order):
+        low = high = point_at(points, order[start])
+        cube, stop = _cube(low, scale), start + 1
+        while stop < min(len(order), start + _LANES) and _cube(point_at(points, order[stop]), scale) == cube:
+            x, y, z = point_at(points, order[stop])
+            low = min(low[0], x), min(low[1], y), min(low[2], z)
+            high = max(high[0], x), max(high[1], y), max(high[2], z)
+            stop += 1
+        count = 0
+        for row in range(9):
+            first = bucket((cube[0] - 1, cube[1] + row % 3 - 1, cube[2] + row // 3 - 1), buckets)
+            wrapped = max(0, first + 3 - buckets)
+            for begin, end in ((starts[first], starts[first + 3 - wrapped]), (starts[0], starts[wrapped])):
+                for at in range(begin, end):
+                    near[np.uint64(count)] = particle = sorted_particles[at]
+                    count += _squared_distance_to_box(point_at(particles, particle), low, high) <= reach * reach
+        if len(values):
+            _average(points, order[start:stop], particles, near[:count], values, low, reach, sums, out)
+        elif count:
+            _closest(points, order[start:stop], particles, near[:count], reach, bests, out)
+        start = stop
 
 
 @kernel
-def _bounds(points: np.ndarray, members: np.ndarray) -> tuple[Point, Point]:
-    low, high = (np.inf, np.inf, np.inf), (-np.inf, -np.inf, -np.inf)
-    for index in range(len(members)):
-        x, y, z = point_at(points, members[index])
-        low = min(low[0], x), min(low[1], y), min(low[2], z)
-        high = max(high[0], x), max(high[1], y), max(high[2], z)
-    return low, high
-
-
-@kernel
-def _bring_forward(particles: np.ndarray, near: np.ndarray, low: Point, high: Point, reach: float) -> int:
-    """Move the particles within reach of a box to the front of `near`, and count them."""
-    kept = np.uint64(0)
-    for index in range(len(near)):
-        particle = near[index]
-        x, y, z = point_at(particles, particle)
-        x, y, z = x - min(max(x, low[0]), high[0]), y - min(max(y, low[1]), high[1]), z - min(max(z, low[2]), high[2])
-        near[index], near[kept] = near[kept], particle  # always swapping avoids an unpredictable branch
-        kept += np.uint64(x * x + y * y + z * z <= reach * reach)
-    return np.int64(kept)
-
-
-@kernel
-def _split(points: np.ndarray, members: np.ndarray, axis: int, at: float) -> int:
-    """Move the points below `at` to the front of `members`, and give a cut that leaves neither side empty."""
-    below, column = np.uint64(0), np.uint64(axis)
-    for index in range(len(members)):
-        point = members[index]
-        members[index], members[below] = members[below], point
-        below += np.uint64(points[point, column] < at)
-    return np.int64(below) if 0 < below < len(members) else len(members) // 2
+def _squared_distance_to_box(point: Point, low: Point, high: Point) -> float:
+    x, y, z = point
+    x, y, z = x - min(max(x, low[0]), high[0]), y - min(max(y, low[1]), high[1]), z - min(max(z, low[2]), high[2])
+    return x * x + y * y + z * z
 
 
 @kernel
 def _closest(
-    points: np.ndarray, members: np.ndarray, particles: np.ndarray, near: np.ndarray, reach: float, out: np.ndarray
+    points: np.ndarray,
+    members: np.ndarray,
+    particles: np.ndarray,
+    near: np.ndarray,
+    reach: float,
+    lanes: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    size = len(members)
-    xs, ys, zs = points[members, 0], points[members, 1], points[members, 2]
-    least, best = np.full(size, np.inf), np.full(size, -1.0)
+    """`lanes` is scratch space for rows of x, y, z, the least squared distance and its particle."""
+    size = min(len(members), _LANES)
+    for lane in range(size):
+        lanes[lane], lanes[_LANES + lane], lanes[2 * _LANES + lane] = point_at(points, members[lane])
+        lanes[3 * _LANES + lane], lanes[4 * _LANES + lane] = np.inf, -1
     for particle in near:
         x, y, z = point_at(particles, particle)
         for lane in range(size):
-            squared = (xs[lane] - x) ** 2 + (ys[lane] - y) ** 2 + (zs[lane] - z) ** 2
-            better = (squared < least[lane]) | ((squared == least[lane]) & (particle < best[lane]))
-            least[lane], best[lane] = min(squared, least[lane]), np.float64(particle) if better else best[lane]
+            squared = (lanes[lane] - x) ** 2 + (lanes[_LANES + lane] - y) ** 2 + (lanes[2 * _LANES + lane] - z) ** 2
+            least, best = lanes[3 * _LANES + lane], lanes[4 * _LANES + lane]
+            better = (squared < least) | ((squared == least) & (particle < best))
+            lanes[3 * _LANES + lane] = min(squared, least)
+            lanes[4 * _LANES + lane] = float(particle) if better else best
     for lane in range(size):
-        if least[lane] <= reach * reach:
-            out[members[lane], 0], out[members[lane], 1] = best[lane], np.sqrt(least[lane])
+        if lanes[3 * _LANES + lane] <= reach * reach:
+            out[members[lane], 0], out[members[lane], 1] = lanes[4 * _LANES + lane], np.sqrt(lanes[3 * _LANES + lane])
 
 
 @kernel
@@ -124,30 +153,36 @@ def _average(
     values: np.ndarray,
     origin: Point,
     reach: float,
+    lanes: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    # One point to a vector lane: each sum runs in particle order, so its rounding is the same at any vector width.
-    lanes = np.zeros(7 * _LEAF, np.float32)  # three coordinates, three sums and the weight, at constant offsets
+    """`lanes` is scratch space for rows of x, y, z in sigmas from `origin`, three sums and the weight.
+
+    Each sum runs in particle order within its lane, so its rounding is the same at any vector width.
+    """
     scale = REACH / reach
+    padded = min((len(members) + 7) & ~7, _LANES)  # so that the inner loop has no scalar remainder
+    for row in range(7):
+        for lane in range(padded):
+            lanes[row * _LANES + lane] = 0
     for lane in range(len(members)):
         for axis in range(3):
-            lanes[axis * _LEAF + lane] = (points[members[lane], axis] - origin[axis]) * scale
-    padded = -(-len(members) // _LANES) * _LANES
+            lanes[axis * _LANES + lane] = (points[members[lane], axis] - origin[axis]) * scale
     for particle in near:
         at = point_at(particles, particle)
         x, y = np.float32((at[0] - origin[0]) * scale), np.float32((at[1] - origin[1]) * scale)
         z = np.float32((at[2] - origin[2]) * scale)
         u, v, w = values[particle, 0], values[particle, 1], values[particle, 2]
-        for lane in range(min(padded, _LEAF)):
-            dx, dy, dz = lanes[lane] - x, lanes[_LEAF + lane] - y, lanes[2 * _LEAF + lane] - z
+        for lane in range(padded):
+            dx, dy, dz = lanes[lane] - x, lanes[_LANES + lane] - y, lanes[2 * _LANES + lane] - z
             weight = _gaussian(dx * dx + dy * dy + dz * dz)
-            lanes[3 * _LEAF + lane] += weight * u
-            lanes[4 * _LEAF + lane] += weight * v
-            lanes[5 * _LEAF + lane] += weight * w
-            lanes[6 * _LEAF + lane] += weight
+            lanes[3 * _LANES + lane] += weight * u
+            lanes[4 * _LANES + lane] += weight * v
+            lanes[5 * _LANES + lane] += weight * w
+            lanes[6 * _LANES + lane] += weight
     for lane in range(len(members)):
         for axis in range(3):
-            out[members[lane], axis] = lanes[(3 + axis) * _LEAF + lane] / lanes[6 * _LEAF + lane]
+            out[members[lane], axis] = lanes[(3 + axis) * _LANES + lane] / lanes[6 * _LANES + lane]
 
 
 # exp(-s / 8) for s from 0 to 9, highest power first. Its fourth power is the Gaussian, to 5 parts in a million.

@@ -18,6 +18,8 @@ from datasets4d.extract.files import BorrowedFile, Rows, Series
 from datasets4d.storage import File
 from datasets4d.storage.view import View
 
+_AHEAD_BYTES = 16 << 10
+
 
 class NpzArchive:
     def __init__(self, open_file: Callable[[], File]) -> None:
@@ -25,10 +27,10 @@ class NpzArchive:
         self.label = self._file.name
 
     def array(self, name: str) -> np.ndarray:
-        return self._read(name, self._member(self._entry(open_archive(View(self._file)), name)))
+        return self._read(name, self._member(self._entry(self._open(), name)))
 
     def rows(self, name: str) -> Rows:
-        archive = open_archive(View(self._file))
+        archive = self._open()
         entry = self._entry(archive, name)
         member = locate(self.label, entry)
         with self._readable(name):
@@ -42,8 +44,15 @@ class NpzArchive:
         )
 
     def series(self, *names: str) -> list[Series]:
-        entries = open_archive(View(self._file)).infolist()
+        entries = self._open().infolist()
         return [self._series(name, entries) for name in names]
+
+    def _open(self) -> zipfile.ZipFile:
+        archive = open_archive(View(self._file))
+        # A damaged length makes zipfile take the entries that follow for a comment, and the object would end early.
+        if any(b"PK\1\2" in entry.comment for entry in archive.infolist()):
+            raise DataError(f"{self.label}: its table of contents is corrupt")
+        return archive
 
     def _series(self, name: str, entries: list[zipfile.ZipInfo]) -> Series:
         pattern = re.compile(rf"{name}_([0-9]{{1,18}})(\.npy)?")
@@ -57,23 +66,28 @@ class NpzArchive:
 
     def _arrays(self, name: str, table: np.ndarray) -> Iterator[np.ndarray]:
         """A member that repeats the one before it is not inflated again, and gives the same instance."""
-        last, last_stored = None, None
+        file = _reading_ahead(self._file)
+        last, last_stored, header, array = None, None, b"", np.empty(0)
         for row in table:
-            frame, member = int(row[0]), Member(*row[1:].tolist())
+            frame, *fields = row.tolist()
+            member = Member(*fields)
             if last is None or last[1:] != member[1:]:
                 repeats, last_stored = False, None
             else:  # equal checksums only suggest it
-                stored = self._stored(member)
-                repeats, last_stored = stored == (last_stored or self._stored(last)), stored
+                stored = _stored(file, member)
+                repeats, last_stored = stored == (last_stored or _stored(file, last)), stored
             if not repeats:
-                array = self._read(f"{name}_{frame:04d}", member)
+                key = f"{name}_{frame:04d}"
+                data = read_member(file, member, f"`{key}`")
+                # Parsing a header costs more than the rest of a small member, and it seldom changes.
+                if header and len(data) == len(header) + array.nbytes and data[: len(header)] == header:
+                    array = np.ndarray(array.shape, array.dtype, data, len(header), array.strides)
+                else:
+                    array = parse(self.label, key, data)
+                    ends_there = array.size and np.shares_memory(array, np.frombuffer(data[-1:], np.uint8))
+                    header = bytes(data[: len(data) - array.nbytes]) if ends_there else b""
             last = member
             yield array
-
-    def _stored(self, member: Member) -> bytearray:
-        name_and_extra = struct.unpack("<26xHH", self._file.read(member.start, member.start + 30))
-        start = member.start + 30 + sum(name_and_extra)
-        return self._file.read(start, start + member.length)
 
     def _stream(self, name: str, stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarray]:
         for _ in range(shape[0]):
@@ -99,6 +113,28 @@ class NpzArchive:
 
     def _readable(self, name: str) -> AbstractContextManager[None]:
         return blame(self.label, f"`{name}` is corrupt", *ZIP_ERRORS, OverflowError)
+
+
+def _stored(file: File, member: Member) -> bytearray:
+    name_and_extra = struct.unpack("<26xHH", file.read(member.start, member.start + 30))
+    start = member.start + 30 + sum(name_and_extra)
+    return file.read(start, start + member.length)
+
+
+def _reading_ahead(file: File) -> File:
+    """A small object's next frames come with this one, which saves most of its system calls."""
+    block, block_start = bytearray(), 0
+
+    def read_into(start: int, buffer: memoryview) -> None:
+        nonlocal block, block_start
+        if len(buffer) > _AHEAD_BYTES:
+            file.read_into(start, buffer)
+            return
+        if not block_start <= start <= block_start + len(block) - len(buffer):
+            block, block_start = file.read(start, min(file.size, start + _AHEAD_BYTES)), start
+        buffer[:] = block[start - block_start : start - block_start + len(buffer)]
+
+    return BorrowedFile(file.name, file.size, read_into)
 
 
 def _reopening(open_file: Callable[[], File]) -> File:

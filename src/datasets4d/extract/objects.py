@@ -11,7 +11,7 @@ from datasets4d.extract.scene import Mesh, same_array
 
 
 def read_object(archive: Archive, num_frames: int, *, static: bool) -> Iterator[Mesh | None]:
-    """The mesh on frame 0, 1, ..., None where it is absent. What does not change stays the same instance."""
+    """The mesh on frame 0, 1, ..., None where it is absent. Faces that do not change stay one instance."""
     vertices, faces = archive.series("vertices", "faces")
     start = _first_frame(archive.label, vertices.frames, faces.frames, num_frames)
     meshes = _meshes(archive.label, zip(vertices.arrays, faces.arrays), start, static)
@@ -39,19 +39,19 @@ def _first_frame(file: str, vertices: np.ndarray, faces: np.ndarray, num_frames:
 def _meshes(
     file: str, stored: Iterator[tuple[np.ndarray, np.ndarray]], start: int, static: bool
 ) -> Iterator[Mesh | None]:
-    mesh, last = None, (None, None)
-    for frame, arrays in enumerate(stored, start):
-        same_vertices, same_faces = (old is not None and same_array(new, old) for new, old in zip(arrays, last))
-        last = arrays
-        if mesh is None or not (same_vertices and same_faces):
-            vertices = _vertices(file, frame, arrays[0])
-            if mesh is not None and same_faces and len(vertices) == len(mesh.vertices):
-                faces = mesh.faces
+    mesh, last_vertices, last_faces = None, np.empty(0), np.empty(0)
+    for frame, (vertices, faces) in enumerate(stored, start):
+        same_faces = mesh is not None and same_array(faces, last_faces)
+        if mesh is None or not (static and same_faces and same_array(vertices, last_vertices)):
+            points = _vertices(file, frame, vertices)
+            if mesh is not None and same_faces and len(points) == len(mesh.vertices):
+                triangles = mesh.faces
             else:
-                faces = _faces(file, frame, arrays[1], len(vertices))
+                triangles = _faces(file, frame, faces, len(points))
             if static and mesh is not None:
                 raise DataError(f"{file}: a static object changes on frame {frame}; no material in dynamics/ names it")
-            mesh = Mesh(vertices, faces)
+            mesh = Mesh(points, triangles)
+        last_vertices, last_faces = vertices, faces
         yield mesh if len(mesh.faces) else None
 
 
@@ -70,7 +70,7 @@ def _faces(file: str, frame: int, array: np.ndarray, num_vertices: int) -> np.nd
     for index in (faces.min(), faces.max()) if len(faces) else ():
         if not 0 <= index < num_vertices:
             raise DataError(f"{file}: `{name}` has the index {index}, out of range for {num_vertices} vertices")
-    return np.require(faces, np.int32, "CAW").view(np.uint32)
+    return faces.astype(np.uint32, order="C")
 
 
 def _triples(file: str, name: str, array: np.ndarray, kinds: str, what: str) -> np.ndarray:
@@ -86,4 +86,4 @@ def _triples(file: str, name: str, array: np.ndarray, kinds: str, what: str) -> 
 def as_float32(array: np.ndarray) -> np.ndarray:
     """The one layout that the kernels are compiled for. A value past float32's range becomes infinite."""
     with np.errstate(over="ignore"):
-        return np.require(array, np.float32, "CAW")
+        return array.astype(np.float32, order="C")

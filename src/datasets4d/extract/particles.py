@@ -7,7 +7,7 @@ from datasets4d.extract.neighbours import REACH, gaussian_mean, nearest
 from datasets4d.jit import kernel
 
 PROBES = 4096  # the most visible points that measure the distance from a surface to its particles
-_SCOUTS, _SCOUTED = 32, 8192  # points and particles
+_SCOUTS = 16
 _LEAST_SPACING = 1e-9  # metres
 
 
@@ -45,14 +45,28 @@ def _spread(points: np.ndarray, most: int) -> np.ndarray:
 
 def _lower_distances(points: np.ndarray, particles: np.ndarray) -> np.ndarray:
     """The sorted distances to the nearest particle, exact up to both middle values and possibly inf beyond."""
-    # A search is far cheaper with a bound. A few points and a share of the particles give one that usually holds.
-    scouted = nearest(_spread(points, _SCOUTS), particles[:: 1 + len(particles) // _SCOUTED].copy(), np.inf)[1]
-    bound = max(1.25 * np.sort(scouted)[len(scouted) // 2], _LEAST_SPACING)
+    # A search needs a reach. A few points, measured against every particle, give one that usually suffices.
+    scouted = np.sort(_scout(_spread(points, _SCOUTS), particles))
+    bound = max(1.25 * scouted[len(scouted) // 2], _LEAST_SPACING)
     while True:
         distances = np.sort(nearest(points, particles, bound)[1])
         if np.isfinite(distances[len(points) // 2]):
             return distances
         bound *= 2
+
+
+@kernel
+def _scout(points: np.ndarray, particles: np.ndarray) -> np.ndarray:
+    """The distance from each of at most `_SCOUTS` points to its nearest particle."""
+    lanes = np.full(4 * _SCOUTS, np.inf)  # rows of x, y, z and the least squared distance
+    for lane in range(len(points)):
+        lanes[lane], lanes[_SCOUTS + lane], lanes[2 * _SCOUTS + lane] = point_at(points, lane)
+    for particle in range(len(particles)):
+        x, y, z = point_at(particles, particle)
+        for lane in range(len(points)):
+            squared = (lanes[lane] - x) ** 2 + (lanes[_SCOUTS + lane] - y) ** 2 + (lanes[2 * _SCOUTS + lane] - z) ** 2
+            lanes[3 * _SCOUTS + lane] = min(lanes[3 * _SCOUTS + lane], squared)
+    return np.sqrt(lanes[3 * _SCOUTS : 3 * _SCOUTS + len(points)])
 
 
 @kernel

@@ -99,17 +99,22 @@ class _Frames:
         frames = chain((opening.popleft() for _ in range(len(opening))), frames)
         sampled = (frame for frame in frames if frame.index % world.stride == 0)
         static_ids = None
+        view: View | None
         for frame, later in pairwise(chain(sampled, [None])):
             assert frame is not None
             if static_ids != frame.static.keys():
                 static_ids, backdrop = frame.static.keys(), pool.submit(self._see_backdrop, frame)
-            view = None
-            if frame.index == 0:
-                view = pool.submit(self._see, frame, backdrop).result()
-                self.tracks = Tracks(world, view, unbroken)
-            points = self.tracks.locate(frame)
+            if frame.index == 0:  # in the pool too, since numba loses a Ctrl-C that strikes while it compiles
+                view, points = pool.submit(self._start, frame, backdrop, unbroken).result()
+            else:
+                view, points = None, self.tracks.locate(frame)
             motion = find_motion(world, frame, later) if later else None
             yield pool.submit(self._compute, frame, backdrop, view, points, motion)
+
+    def _start(self, frame: Frame, backdrop: Future[Backdrop], unbroken: frozenset[int]) -> tuple[View, np.ndarray]:
+        view = self._see(frame, backdrop)
+        self.tracks = Tracks(self._world, view, unbroken)
+        return view, self.tracks.locate(frame)
 
     def _see_backdrop(self, frame: Frame) -> Backdrop:
         return see_backdrop(Scene(frame.static, self._world.camera), self._world.camera, self._rasteriser)

@@ -20,11 +20,12 @@ def place_queries(mask: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def on_mask(mask: np.ndarray, xy: np.ndarray) -> np.ndarray:
-    return mask.ravel()[pixel_index(xy, *mask.shape)]
+    return mask.ravel()[pixel_index(xy, mask.shape)]
 
 
-def pixel_index(xy: np.ndarray, height: int, width: int) -> np.ndarray:
+def pixel_index(xy: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The flat index of the pixel at finite coordinates (N, 2), truncated and clamped to the image."""
+    height, width = shape
     column, row = np.clip(xy, 0, (width - 1, height - 1)).astype(np.int64).T
     return row * width + column
 
@@ -47,7 +48,7 @@ def _plain_step(mask: np.ndarray, most: int) -> int:
 
 
 def _masked_step(mask: np.ndarray, most: int) -> int:
-    step = _first_step(np.count_nonzero(mask), most)
+    step = _first_step(int(np.count_nonzero(mask)), most)
     while on_mask(mask, _lattice(mask, step)).sum() > most:
         step += 1
     return step

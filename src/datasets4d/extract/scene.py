@@ -62,7 +62,8 @@ def join_vertices(meshes: list[Mesh]) -> np.ndarray:
 
 @kernel
 def corners(points: np.ndarray, faces: np.ndarray, face: int) -> Triangle:
-    return point_at(points, faces[face, 0]), point_at(points, faces[face, 1]), point_at(points, faces[face, 2])
+    flat, first = faces.flat, 3 * np.int64(face)
+    return point_at(points, flat[first]), point_at(points, flat[first + 1]), point_at(points, flat[first + 2])
 
 
 @kernel

@@ -21,7 +21,7 @@ class Hits:
 
     def points(self, which: np.ndarray) -> np.ndarray:
         """The world positions (M, 3) of the hits with these indices."""
-        return interpolate(self.scene.vertices, self.scene.faces, self.face[which], self.weights[which])
+        return interpolate(self.scene.vertices, self.scene.faces, self.face[which], self.weights.take(which, axis=0))
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,12 @@ def _resolve(
         most += flat[index] >= 0
     pixel, face = np.empty(most, np.uint32), np.empty(most, np.uint32)
     owner, weights = np.empty(most, np.int32), np.empty((most, 3))
-    count = 0
+    count = np.uint64(0)
     for row in range(height):
         for column in range(width):
-            found = seen[row, column]
-            if found < 0:
+            if seen[row, column] < 0:
                 continue
+            found = np.uint32(seen[row, column])
             triangle = corners(projected, faces, found)
             here = weights_at(triangle, column + 0.5, row + 0.5)
             z = np.float32(blend(triangle, here)[2])
@@ -103,7 +103,7 @@ def _resolve(
                 depth[row, column] = z
                 pixel[count], face[count], owner[count] = row * width + column, found, owners[found]
                 weights[count, 0], weights[count, 1], weights[count, 2] = here
-                count += 1
+                count += np.uint64(1)
     return pixel[:count], face[:count], owner[:count], weights[:count]
 
 

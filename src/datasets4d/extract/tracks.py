@@ -56,7 +56,7 @@ class Tracks:
         self._xy = np.empty((len(self._queries), world.samples, 2), np.float32)
         self._visible = np.empty(self._xy.shape[:2], bool)
 
-        pixel = pixel_index(np.rint(self._queries), *mask.shape)
+        pixel = pixel_index(np.rint(self._queries), mask.shape)
         dynamic = mask.ravel()[pixel]
         static = view.backdrop.covered.ravel()[pixel] & ~dynamic
         self._anchors = [
@@ -113,6 +113,6 @@ def _observe(points: np.ndarray, depth: np.ndarray, camera: Camera) -> tuple[np.
         xy = (projected[:, :2] / z[:, None]).astype(np.float32)
     x, y = xy.T
     visible = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height) & (z > NEAR)
-    z, surface = z[visible], depth.ravel()[pixel_index(xy[visible], *depth.shape)]
+    z, surface = z[visible], depth.ravel()[pixel_index(xy[visible], depth.shape)]
     visible[visible] = np.abs(z - surface) <= np.maximum(0.01 * z, 0.01)
     return xy, visible

@@ -6,19 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 import numpy as np
 
 from datasets4d import limits
 from datasets4d.arrays import mp4_index
-from datasets4d.errors import DataError, blame
+from datasets4d.errors import DataError
 from datasets4d.extract.camera import read_camera
 from datasets4d.extract.files import Archive, WorldFiles, archives
 from datasets4d.extract.folder import FolderWorld
 from datasets4d.extract.materials import read_materials
 from datasets4d.extract.objects import read_object
 from datasets4d.extract.scene import Mesh
-from datasets4d.storage.view import View
 
 MOST_SAMPLES = 300
 _LARGEST_ID = np.iinfo(np.int32).max
@@ -107,10 +105,7 @@ def _measure_video(files: WorldFiles) -> tuple[int, int, int, float]:
     """The frame count, height, width and frame rate of `render.mp4`. No frame is decoded."""
     with files.open("render.mp4") as file:
         video = mp4_index.describe(file)
-        frames, height, width, _ = video["shape"]
-        if not (height and width):  # MPEG-4 Part 2 states its size in the stream, which the index does not read
-            with blame(file.name, "not readable as MP4", av.FFmpegError), av.open(View(file), "r", "mp4") as container:
-                height, width = container.streams.video[0].height, container.streams.video[0].width
+    frames, height, width, _ = video["shape"]
     if not (height and width and video["fps"]):
         raise DataError(f"{file.name}: the video states no frame size or no frame rate")
     limits.check_array(file.name, (height, width), np.float32, limits.FRAME_BYTES)
