@@ -6,12 +6,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from datasets4d.arrays import simd
 from datasets4d.jit import kernel
 
-load64: Any = simd.load64  # its declared signature is that of its generator
+# An intrinsic is declared with the signature of its generator, not of its calls.
+load64: Any = simd.load64
+trailing_zeros: Any = numbers.trailing_zeros
 
 _WINDOW, _LONGEST_MATCH, _LONGEST_LITERAL = 8192, 264, 32
 _HASH_BITS = 12

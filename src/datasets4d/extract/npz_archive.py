@@ -49,9 +49,11 @@ class NpzArchive:
 
     def _open(self) -> zipfile.ZipFile:
         archive = open_archive(View(self._file))
-        # A damaged length makes zipfile take the entries that follow for a comment, and the object would end early.
-        if any(b"PK\1\2" in entry.comment for entry in archive.infolist()):
-            raise DataError(f"{self.label}: its table of contents is corrupt")
+        # After a damaged length zipfile skips the entries that follow, and the object would just end early.
+        end = self._file.size - len(archive.comment)
+        signature, stated = struct.unpack("<4s6xH10x", self._file.read(end - 22, end))
+        if signature == b"PK\5\6" and stated not in (found := len(archive.infolist()), 0xFFFF):
+            raise DataError(f"{self.label}: its table of contents is corrupt: it lists {found} of {stated} members")
         return archive
 
     def _series(self, name: str, entries: list[zipfile.ZipInfo]) -> Series:
