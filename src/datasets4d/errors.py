@@ -24,6 +24,18 @@ class HubError(OSError):
     """The Hub could not be reached, or would not answer. The message starts with the repo or file."""
 
 
+class Unreachable(HubError):
+    """No answer came: the network is down, or offline mode is on."""
+
+
+class Refused(HubError):
+    """The server said no, and asking again would not help."""
+
+    def __init__(self, message: str, status: int = 0, code: str = "") -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
 def unknown(what: str, value: object, valid: Iterable[str]) -> ValueError:
     """The error for a name that does not exist: it lists those that do, the closest first when there are many."""
     names = list(valid)

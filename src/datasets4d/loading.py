@@ -7,14 +7,12 @@ from typing import Any
 import datasets
 
 from datasets4d.configs.builder import CaseBuilder, check_split
-from datasets4d.configs.catalog import Catalog, Names
-from datasets4d.configs.feature import Root
+from datasets4d.configs.catalog import Names
 from datasets4d.configs.geo4d_names import Overrides
 from datasets4d.configs.schema import columns_of
-from datasets4d.configs.sources import configs_in, open_catalog
-from datasets4d.hub.package import PackageCatalog, is_package, read_index
-from datasets4d.storage import Location, Source, open_source
-from datasets4d.storage.http import Token
+from datasets4d.hub.sources import any_catalog
+from datasets4d.storage import Location, Token, open_source
+from datasets4d.storage.trust import Root
 
 OLDEST_DATASETS = 4  # before it, a filtered stream yields references in place of arrays
 
@@ -62,24 +60,6 @@ def load_dataset(
     )
     builder = CaseBuilder(name, catalog=catalog)
     return builder.as_streaming_dataset(split=split) if streaming else builder.as_dataset(split)
-
-
-def any_catalog(config: str, source: Source, *, root: Root | None = None, **options: Any) -> Catalog:
-    """The catalog of a hub package or of upstream files, whichever the source holds."""
-    if not is_package(source):
-        if root is not None:
-            raise ValueError(f"root is for a hub package, and {source} is not one. To read a copy, pass it as the path")
-        return open_catalog(config, source, **options)
-    if options.pop("extra_sources", None) or options.pop("names", None):
-        raise ValueError(
-            f"{source} is a hub package, so its files are settled: give extra sources and names to `build`"
-        )
-    return PackageCatalog(config, source, root=root, **options)
-
-
-def any_configs(source: Source) -> list[str]:
-    """The configs in a hub package or among upstream files."""
-    return list(read_index(source)) if is_package(source) else configs_in(source)
 
 
 def load_from_disk(path: Location) -> Any:

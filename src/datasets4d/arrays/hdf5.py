@@ -96,7 +96,7 @@ def _chunks(dataset: h5py.Dataset) -> dict[str, list[int]]:
     if dataset.chunks != (1, *dataset.shape[1:]) or filters not in ([], [SHUFFLE], [LZF], [SHUFFLE, LZF]):
         return {}
     chunks: list[Any] = []
-    dataset.id.chunk_iter(lambda chunk: chunks.append(chunk) or (len(chunks) > frames or None))
+    dataset.id.chunk_iter(chunks.append)
     chunks.sort(key=lambda chunk: chunk.chunk_offset)
     if [chunk.chunk_offset[0] for chunk in chunks] != list(range(frames)):
         return {}

@@ -22,7 +22,6 @@ AHEAD_BYTES = 128 << 20  # of blocks under way while a remote array is iterated
 # A reader is imported on first use. It has `read` (some frames) or `load` (the whole array), and `measure` if its
 # references may leave the shape open.
 _READERS = {"hdf5": "hdf5", "npz": "npz", "mp4": "mp4", "png": "png", "exr": "exr", "transforms": "cameras"}
-_FRAMED = ("hdf5", "mp4", "png", "exr")
 
 
 class LazyArray(NDArrayOperatorsMixin):
@@ -47,7 +46,7 @@ class LazyArray(NDArrayOperatorsMixin):
 
     @cached_property
     def measured(self) -> Reference:
-        """The reference with its shape and dtype. For the few arrays that no manifest describes, this opens the file."""
+        """The reference with its shape and dtype. For the few arrays that no manifest describes, it opens a file."""
         reference = self.reference
         if self._open_ended:
             shape, dtype = self._reader.measure(reference)
@@ -80,6 +79,11 @@ class LazyArray(NDArrayOperatorsMixin):
         return self.size * self.dtype.itemsize
 
     @property
+    def framed(self) -> bool:
+        """Whether frames are stored apart, so that reading one costs less than reading all."""
+        return self.reference.format in ("hdf5", "mp4", "png", "exr")
+
+    @property
     def remote(self) -> bool:
         """Whether the array is in a Hub repo."""
         return (self.reference.source or "").startswith("hf://")
@@ -89,7 +93,7 @@ class LazyArray(NDArrayOperatorsMixin):
         return claimed[0] if claimed and claimed[0] >= 0 else self.shape[0]
 
     def __getitem__(self, key: Any) -> Any:
-        if self.measured.format not in _FRAMED:
+        if not self.framed:
             return self._slice_whole(key)
         frames, rest = split(key, self.shape)
         plain = all(item is None or item is Ellipsis or isinstance(item, int | slice) for item in rest)
@@ -104,11 +108,11 @@ class LazyArray(NDArrayOperatorsMixin):
         return part.copy() if isinstance(part, np.ndarray) and plain and part.size < whole.size else part
 
     def read(self, frames: Sequence[int], out: np.ndarray | None = None) -> np.ndarray:
-        """The frames with these numbers, which must be in range, decoded into the C-contiguous `out` if one is given."""
+        """The frames with these numbers, which must be in range, decoded into a C-contiguous `out` if given."""
         reference = self.measured
         if out is None:
             out = np.empty((len(frames), *self.shape[1:]), self.dtype)
-        if reference.format not in _FRAMED:
+        if not self.framed:
             out[...] = self._slice_whole(np.asarray(frames, np.intp))
         elif out.size:
             stored = frames if reference.frames is None else [reference.frames[frame] for frame in frames]
@@ -141,7 +145,7 @@ class LazyArray(NDArrayOperatorsMixin):
     def blocks(self, frames: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
         """(position in `frames`, decoded frames) block by block, with the next ones under way."""
         step, reference = self.block, self.measured
-        if reference.format not in _FRAMED:
+        if not self.framed:
             depth = 0
         elif reference.format == "mp4" or not self.remote:
             depth = int(cores() > 1)  # a video's decoder can be at only one place
@@ -174,6 +178,11 @@ class LazyArray(NDArrayOperatorsMixin):
         shape = str(tuple(reference.shape)).replace("-1", "?") if reference.shape is not None else "?"
         where = "inline" if reference.format == "inline" else f"from {reference.path!r}"
         return f"LazyArray(shape={shape}, dtype={reference.dtype or '?'}, {where})"
+
+
+def lazy_row(row: dict[str, Any]) -> dict[str, Any]:
+    """The row with a lazy array for each reference."""
+    return {name: LazyArray(value) if isinstance(value, Reference) else value for name, value in row.items()}
 
 
 def _restore(struct: dict[str, Any], _source: object) -> LazyArray:

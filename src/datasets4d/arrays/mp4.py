@@ -1,7 +1,7 @@
 """MP4 frames by number, in any order. A frame is known by its presentation time, never by counting or seeking."""
 
 import threading
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from datasets4d.arrays.mp4_index import describe
+from datasets4d.arrays.mp4_index import describe, read_packet
 from datasets4d.arrays.reference import Reference
 from datasets4d.errors import DataError, blame
 from datasets4d.parallel import cores, each, unforked
@@ -35,9 +35,9 @@ class _Decoder:
         self.context.height, self.context.width = video["shape"][1:3]
         self.context.colorspace, self.context.color_range = video["colour"]
         self.context.thread_count, self.context.thread_type = threads, "AUTO"
-        self.context.options = {"err_detect": "explode"}  # by default FFmpeg paints over damage
         self.may_skip = video["codec"] == "h264"
         self.next, self.given = -1, -1  # the packet to send, and the last frame returned
+        self.entered = 0  # the time of the keyframe that decoding began at
         self.ready: deque[av.VideoFrame] = deque()
         self.start, self.data = 0, bytearray()
 
@@ -51,7 +51,7 @@ class _Decoder:
             if frame <= self.given or key > self.next:
                 self.context.flush_buffers()
                 self.ready.clear()
-                self.next = key
+                self.next, self.entered = key, self.packets[key][2]
             with blame(file.name, f"frame {frame} cannot be decoded", av.FFmpegError):
                 while not self.ready or self.ready[0].pts != pts:
                     if self.ready:
@@ -61,9 +61,7 @@ class _Decoder:
                     else:
                         self._send(file, needed, last, self.number[last if len(needed) > REORDER else pts])
             self.given = frame
-            if (picture := self.ready.popleft()).is_corrupt:
-                raise DataError(f"{file.name}: frame {frame} is corrupt")
-            yield picture
+            yield self.ready.popleft()
 
     def _send(self, file: File, needed: set[int], last: int, until: int) -> None:
         packet = None
@@ -73,13 +71,16 @@ class _Decoder:
                 far = sum(self.packets[min(until + REORDER, len(self.packets) - 1)][:2])
                 stop = min(max(far, offset + LEAST_READ), offset + MOST_READ, file.size)
                 self.start, self.data = offset, file.read(offset, max(stop, offset + length))
-            packet = av.Packet(length)  # FFmpeg needs the padding that its own allocation has
-            packet.update(memoryview(self.data)[offset - self.start :][:length])
+            packet = read_packet(memoryview(self.data)[offset - self.start :][:length])
             packet.pts = pts
             if self.may_skip:  # an unwanted frame that no other is predicted from need not be decoded
                 self.context.skip_frame = "NONREF" if pts < last and pts not in needed else "DEFAULT"
         self.next += 1
-        self.ready.extend(self.context.decode(packet))
+        for picture in self.context.decode(packet):
+            # FFmpeg paints over damage, and later frames inherit it. Frames shown before the keyframe are not used.
+            if picture.is_corrupt and picture.pts >= self.entered:
+                raise DataError(f"{file.name}: frame {bisect_left(self.times, picture.pts)} is corrupt")
+            self.ready.append(picture)
 
 
 def _rgb(frame: av.VideoFrame) -> np.ndarray:

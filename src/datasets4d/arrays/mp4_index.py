@@ -47,6 +47,13 @@ class _Skeleton(View):
         return count
 
 
+def read_packet(data: Any) -> av.Packet:
+    """A copy, since FFmpeg needs the padding that its own allocation has."""
+    packet = av.Packet(len(data))
+    packet.update(data)
+    return packet
+
+
 def describe(file: File) -> dict[str, Any]:
     """The video's `shape`, `fps`, codec settings, and `packets` as (offset, length, pts, key, shown) in file order."""
     return file.recall("mp4", _describe)
@@ -64,7 +71,7 @@ def _describe(file: File) -> dict[str, Any]:
             raise DataError(f"{file.name}: it holds no video that can be decoded")
         stream = container.streams.video[0]
         limits.check(file.name, "the video", stream.frames, limits.FRAMES, "frames")
-        packets = [
+        packets: list[Any] = [
             [packet.pos, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard]
             for packet in container.demux(stream)
             if packet.size
@@ -72,7 +79,12 @@ def _describe(file: File) -> dict[str, Any]:
         times = sorted(pts for _, _, pts, _, shown in packets if shown and pts is not None)
         if not times or len(set(times)) < sum(packet[4] for packet in packets):
             raise DataError(f"{file.name}: the video has no frames, or its frames have no distinct times")
-        shape = [len(times), codec.height, codec.width, 3]
+        sized: Any = codec
+        if not codec.width:  # for MPEG-4 Part 2 the demuxer leaves the size to the decoder
+            sized = av.CodecContext.create(codec.name, "r")
+            sized.extradata, sized.thread_count = codec.extradata, 1
+            sized.decode(read_packet(file.read(packets[0][0], sum(packets[0][:2]))))
+        shape = [len(times), sized.height, sized.width, 3]
         limits.check_frames(file.name, shape, "uint8")
         return {
             "shape": shape,

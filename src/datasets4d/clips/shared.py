@@ -40,7 +40,7 @@ class _Buffer:
         loan = os.open(f"/proc/self/fd/{self.descriptor}", os.O_RDWR)  # not `dup`: the lock must be the loan's alone
         try:
             fcntl.flock(loan, fcntl.LOCK_SH)
-            return torch.UntypedStorage._new_shared_fd_cpu(loan, len(self.bytes))
+            return torch.UntypedStorage._new_shared_fd_cpu(loan, len(self.bytes))  # type: ignore[attr-defined]
         finally:
             os.close(loan)
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,16 +29,15 @@ def column_of(name: str, value: Any) -> Column | None:
 
 def picture_size(clip: Mapping[str, Any]) -> tuple[int, int] | None:
     """The (H, W) that a clip's or a row's columns are on, if anything in it tells."""
-    arrays = [(column_of(name, value), value) for name, value in clip.items() if hasattr(value, "__array__")]
-    for column, value in sorted(arrays, key=lambda pair: pair[0] is _ESTIMATES["depth"]):
-        if column and "H" in (axes := column.axes or ()) and np.ndim(value) == len(axes):
-            if column is not _ESTIMATES["depth"] or not getattr(clip, "hw", None):
-                return value.shape[axes.index("H")], value.shape[axes.index("W")]
-    grids = [value.reference.grid for _, value in arrays if isinstance(value, LazyArray)]
-    for hw in (getattr(clip, "hw", None), (clip.get("height"), clip.get("width")), *grids):
-        if hw and None not in hw:
-            return int(hw[0]), int(hw[1])
-    return np.shape(clip["disparity"])[1:] if clip.get("disparity") is not None else None
+    told: list[Any] = [getattr(clip, "hw", None), (clip.get("height"), clip.get("width"))]
+    for name, value in clip.items():
+        axes = getattr(column_of(name, value), "axes", ())
+        shape = np.shape(value)[axes.index("H") :][:2] if "H" in axes and np.ndim(value) == len(axes) else None
+        if shape and name != "depth":  # pixels know best, but as an ndarray `depth` may be DynPose's
+            return shape[0], shape[1]
+        told += [shape, value.reference.grid if isinstance(value, LazyArray) else None]
+    told.append(np.shape(clip.get("disparity", ()))[1:])
+    return next(((int(hw[0]), int(hw[1])) for hw in told if hw and None not in hw), None)
 
 
 def as_size(size: Sequence[int]) -> tuple[int, int]:
@@ -68,7 +68,7 @@ def _warp(clip: Mapping[str, Any], warp: Warp) -> Clip:
         column = moved.columns.get(name) or column_of(name, value)
         if value is None or column is None:
             shape = tuple(getattr(value, "shape", ()))
-            if warp.hw in zip(shape, shape[1:]):
+            if warp.hw in pairwise(shape):
                 raise ValueError(
                     f"{name!r} has the picture's size and is not a known column, so it has no rule to move by"
                 )

@@ -15,7 +15,7 @@ ON_PIXELS = (Rule.PICTURE, Rule.SAMPLED, Rule.FLOW, Rule.DISPARITY, Rule.POINTS)
 
 @dataclass(frozen=True)
 class Warp:
-    """From a picture of size `hw`, take the box at `corner` of size `box`, bring it to `size`, and perhaps mirror it."""
+    """From a picture of size `hw`, take the box at `corner` of size `box`, bring it to `size`, and maybe mirror it."""
 
     hw: tuple[int, int]
     corner: tuple[int, int]

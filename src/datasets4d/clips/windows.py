@@ -16,6 +16,7 @@ from datasets4d.clips.warp import ON_PIXELS, Warp
 from datasets4d.configs.schema import Column, Rule
 from datasets4d.errors import unknown
 from datasets4d.parallel import each
+from datasets4d.text import few
 
 
 @dataclass
@@ -73,8 +74,7 @@ class Clips:
             case.starts = _starts(case.frames, length, hop, tail, short)
         self.skipped = [case.name for case in self._cases if not case.starts]
         if self.skipped:
-            few = ", ".join(self.skipped[:5]) + ", ..." * (len(self.skipped) > 5)
-            message = f"{len(self.skipped)} of {len(rows)} cases have fewer than {length} frames: {few}"
+            message = f"{len(self.skipped)} of {len(rows)} cases have fewer than {length} frames: {few(self.skipped)}"
             if short == "error":
                 raise ValueError(message)
             warnings.warn(
@@ -152,7 +152,8 @@ class Clips:
 
     def __repr__(self) -> str:
         cases = len(self._cases) - len(self.skipped)
-        return f"Clips({len(self)} windows over {cases} cases, length={self.length}, size={self.size}, columns={self.columns})"
+        settings = f"length={self.length}, size={self.size}, columns={self.columns}"
+        return f"Clips({len(self)} windows over {cases} cases, {settings})"
 
 
 def _frames(column: Column, value: Any) -> int:

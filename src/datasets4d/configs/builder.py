@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from datasets4d.configs.catalog import Catalog, Names
 from datasets4d.configs.download import download
+from datasets4d.configs.feature import as_table, features_of
 from datasets4d.configs.geo4d_names import Overrides
 from datasets4d.configs.schema import CONFIGS
 from datasets4d.configs.sources import open_catalog
 from datasets4d.errors import unknown
-from datasets4d.storage import Location, open_source
-from datasets4d.storage.http import Token
+from datasets4d.storage import Location, Token, open_source
 
 SPLIT = "test"
 
@@ -56,24 +56,25 @@ class CaseBuilder(datasets.ArrowBasedBuilder):
         self._table: pa.Table | None = None
         # The token is withheld, since a builder is pickled with its stream.
         super().__init__(config_name=config_name, **{**options, "cache_dir": "memory://datasets4d", "info": None})
+        self._schema = self.info.features.arrow_schema
 
     def _info(self) -> datasets.DatasetInfo:
         splits = datasets.SplitDict({SPLIT: datasets.SplitInfo(SPLIT, num_examples=len(self.catalog.cases))})
-        return datasets.DatasetInfo(features=self.catalog.features, splits=splits)
+        return datasets.DatasetInfo(
+            features=features_of(self.catalog.config, self.catalog.columns, local=True), splits=splits
+        )
 
     def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
         return [datasets.SplitGenerator(SPLIT, gen_kwargs={"shards": list(range(len(self.catalog.shards)))})]
 
     def _generate_tables(self, shards: list[int]) -> Iterator[tuple[int, pa.Table]]:
         for shard in shards:
-            yield shard, self.catalog.table(shard)
+            yield shard, as_table(self.catalog.shard_rows(shard), self._schema)
 
     def download_and_prepare(self, *args: Any, **options: Any) -> None:
         """Make every row, and fetch the files that they refer to into the Hub cache."""
         tables = [table for _, table in self._generate_tables(list(range(len(self.catalog.shards))))]
-        self._table = (
-            pa.concat_tables(tables).combine_chunks() if tables else self.catalog.features.arrow_schema.empty_table()
-        )
+        self._table = pa.concat_tables(tables).combine_chunks() if tables else self._schema.empty_table()
         download(self._table)
 
     def as_dataset(self, split: str | None = None, *args: Any, **options: Any) -> Any:

@@ -1,18 +1,14 @@
 """What the cases of any source have in common: selection, shards, and rows as Arrow tables."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from fnmatch import filter as matching
 from functools import cached_property
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, Self
 
-import datasets
-import pyarrow as pa
-
-from datasets4d.arrays.reference import Reference
-from datasets4d.configs.feature import features_of
 from datasets4d.configs.schema import columns_of
 from datasets4d.errors import DataError, unknown
 from datasets4d.parallel import each
@@ -61,6 +57,12 @@ class Catalog(ABC):
     def rows(self, cases: Sequence[str]) -> list[Row]:
         """The rows of some cases of one shard. A column that is left out is None."""
 
+    def with_columns(self, columns: list[str]) -> Self:
+        """The same cases, for the rows of fewer columns."""
+        narrow = copy.copy(self)
+        narrow.columns = columns
+        return narrow
+
     def group(self, case: str) -> str:
         """Neighbouring cases of one group share files, so they go to one worker."""
         return case
@@ -73,15 +75,6 @@ class Catalog(ABC):
     def shards(self) -> list[list[str]]:
         """The cases, as the units that `datasets` shuffles and deals out to workers."""
         return [list(cases) for _, cases in groupby(self.cases, self.group)]
-
-    @cached_property
-    def features(self) -> datasets.Features:
-        """Those of the selected columns."""
-        return features_of(self.config, self.columns, local=True)
-
-    @cached_property
-    def _schema(self) -> pa.Schema:
-        return self.features.arrow_schema
 
     def learn_from(self, shard: int) -> None:
         """Before a remote shard is first used, learn its files together with those of the next ones.
@@ -101,19 +94,10 @@ class Catalog(ABC):
         each(learn, [lesson for at in batch for lesson in self.lessons(self.shards[at])], remote=True)
         self._learned.update(batch)
 
-    def table(self, shard: int) -> pa.Table:
+    def shard_rows(self, shard: int) -> list[Row]:
         """The rows of one shard."""
         self.learn_from(shard)
-        return as_table(self.rows(self.shards[shard]), self._schema)
-
-
-def as_table(rows: Iterable[Row], schema: pa.Schema) -> pa.Table:
-    """Rows as Arrow data."""
-    structs = [
-        {name: value.to_struct() if isinstance(value, Reference) else value for name, value in row.items()}
-        for row in rows
-    ]
-    return pa.Table.from_arrays(pa.array(structs, pa.struct(schema)).flatten(), schema=schema)
+        return self.rows(self.shards[shard])
 
 
 def schema_columns(config: str, columns: Names) -> list[str]:

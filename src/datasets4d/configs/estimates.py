@@ -12,10 +12,9 @@ from datasets4d.arrays.reference import Reference
 from datasets4d.configs.catalog import Catalog, Names, Row, as_list, choose_cases, schema_columns
 from datasets4d.configs.estimates_trees import FILES, MASK, NOTES, VIDEO, Place, find_cases
 from datasets4d.configs.schema import ESTIMATES_COLUMNS, ESTIMATES_REPO, VIDEO_REPOS, Column
-from datasets4d.errors import DataError, blame
-from datasets4d.storage import File, Location, Source, open_source
+from datasets4d.errors import DataError, Refused, Unreachable, blame
+from datasets4d.storage import File, Location, Source, Token, open_source
 from datasets4d.storage.files import parse_json
-from datasets4d.storage.http import Refused, Token, Unreachable
 
 TRANSPARENT = (
     "internet_01_purple_granular_sand",
@@ -56,12 +55,12 @@ class EstimatesCatalog(Catalog):
                 if case in self.places:
                     self.places[case] = files | self.places[case]
         super().__init__(config, sources, choose_cases(sorted(self.places), cases), chosen)
-        self.arrays = [
-            column
-            for column in ESTIMATES_COLUMNS
-            if column.file and column.name in chosen and config in (column.only or [config])
-        ]
         self.notes = _notes(sources) if "metadata" in chosen else {}
+
+    @property
+    def arrays(self) -> list[Column]:
+        """The selected columns that this config has files for."""
+        return [column for column in _stored(self.config) if column.name in self.columns]
 
     def _files(self, case: str) -> list[str]:
         """Those that the selected columns come from."""
@@ -89,6 +88,10 @@ class EstimatesCatalog(Catalog):
             stored = {file: found["values"] for file, found in files.opened.items() if found["values"]}
             row["metadata"] = json.dumps(stored | self.notes.get(case, {}), ensure_ascii=False, sort_keys=True)
         return row
+
+
+def _stored(config: str) -> list[Column]:
+    return [column for column in ESTIMATES_COLUMNS if column.file and config in (column.only or [config])]
 
 
 def _describe(place: Place) -> dict[str, Any]:
@@ -143,8 +146,8 @@ class _CaseFiles:
                 height, width = values["shape"][-2:]
                 self._tell(file, "H", int(height))
                 self._tell(file, "W", int(width))
-        for column in ESTIMATES_COLUMNS:
-            if column.file == file and self.config in (column.only or [self.config]) and column.key in found["arrays"]:
+        for column in _stored(self.config):
+            if column.file == file and column.key in found["arrays"]:
                 self._tell_shape(column, found["arrays"][column.key]["shape"])
 
     def _tell_shape(self, column: Column, shape: list[int]) -> None:
@@ -181,7 +184,7 @@ def _notes(sources: Sequence[Source]) -> dict[str, dict[str, Any]]:
     """Each case's line of the video repo's metadata.jsonl."""
 
     def learn(file: File) -> list[Any]:
-        lines = enumerate(file.read_all(limits.TEXT_BYTES).splitlines(), 1)
+        lines = enumerate(bytes(file.read_all(limits.TEXT_BYTES)).splitlines(), 1)
         return [parse_json(f"{file.name}, line {number}", line) for number, line in lines if line.strip()]
 
     notes: dict[str, dict[str, Any]] = {}
@@ -204,7 +207,7 @@ def extra_sources_of(
     if given is not None:
         return [open_source(location, token=token) for location in as_list(given)]
     wanted = {"video", "dynamic_mask", "metadata", "height", "width", "fps"} & {*schema_columns(config, columns)}
-    if not wanted or not source.uri.lower().startswith(f"hf://datasets/{ESTIMATES_REPO.lower()}@"):
+    if not wanted or not source.is_repo(ESTIMATES_REPO):
         return []
     try:
         return [open_source(VIDEO_REPOS[config], token=token)]

@@ -1,10 +1,8 @@
 """The `datasets` feature that stores a reference and decodes it to a lazy array."""
 
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import datasets
@@ -16,12 +14,7 @@ from datasets4d.arrays.lazy import LazyArray
 from datasets4d.arrays.reference import STRUCT, Reference
 from datasets4d.configs import hooks
 from datasets4d.configs.schema import Column, columns_of, previews_of
-from datasets4d.errors import DataError
-from datasets4d.storage import PINNED, Location
-from datasets4d.storage.hub import tokens
-
-Root = Location | Mapping[str, Location]
-EVERY_REPO = "*"
+from datasets4d.storage.trust import Root, roots_of, tokens, trusted
 
 
 @dataclass
@@ -74,31 +67,6 @@ class LazyArrayFeature:
         return pa.array([None if array is None else self.encode_example(array) for array in arrays], STRUCT)
 
 
-def trusted(source: str | None, path: str | None, roots: Mapping[str, str] | None, *, local: bool) -> str:
-    """Where a stranger's reference may be read from: the user's own copy, or the Hub."""
-    pinned, roots = PINNED.fullmatch(source or ""), roots or {}
-    if root := roots.get(pinned[1] if pinned else EVERY_REPO) or roots.get(EVERY_REPO):
-        return root
-    if source and (pinned or source in roots.values() or (local and source.startswith("/"))):
-        return source
-    raise DataError(
-        f"{source}/{path}: this reference does not point to a Hub dataset repo at a commit, so it is refused. "
-        "To read your own copy of the files, name its folder with root="
-    )
-
-
-def roots_of(root: Root | None) -> dict[str, str] | None:
-    """The user's `root` as absolute folders by repo."""
-    if root is None:
-        return None
-    given = {EVERY_REPO: root} if isinstance(root, str | os.PathLike) else root
-    folders = {repo: Path(folder).expanduser().resolve() for repo, folder in given.items()}
-    for folder in folders.values():
-        if not folder.is_dir():
-            raise FileNotFoundError(f"{folder}: root must be a folder, and there is none")
-    return {repo: str(folder) for repo, folder in folders.items()}
-
-
 def _feature(column: Column, **trust: Any) -> Any:
     if column.axes is not None:
         return LazyArrayFeature(column.dtype, ", ".join(column.axes), **trust)
@@ -119,6 +87,26 @@ def features(name: str, *, root: Root | None = None) -> datasets.Features:
     `root` is a local copy of the files, or a mapping from repo to copy. Without it only Hub references decode.
     """
     return features_of(name, [*columns_of(name), *previews_of(name)], roots=roots_of(root))
+
+
+def stored_features(config: str) -> datasets.Features:
+    """The package's features in built-in types only, which the viewer and stock `datasets` can read."""
+    plain = datasets.Features.from_arrow_schema(pa.schema({"reference": STRUCT}))["reference"]
+    return datasets.Features(
+        {
+            name: plain if isinstance(feature, LazyArrayFeature) else feature
+            for name, feature in features(config).items()
+        }
+    )
+
+
+def as_table(rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
+    """Rows of references as Arrow data. A column that a row lacks is null."""
+    structs = [
+        {name: value.to_struct() if isinstance(value, Reference) else value for name, value in row.items()}
+        for row in rows
+    ]
+    return pa.Table.from_arrays(pa.array(structs, pa.struct(schema)).flatten(), schema=schema)
 
 
 with warnings.catch_warnings():

@@ -13,7 +13,7 @@ from datasets4d import limits
 from datasets4d.arrays.reference import Reference
 from datasets4d.configs.catalog import Catalog, Names, Row, choose_cases, schema_columns
 from datasets4d.configs.geo4d_manifest import Entry, Manifest
-from datasets4d.configs.geo4d_names import PATTERNS, SETS, NameTable, Overrides
+from datasets4d.configs.geo4d_names import PATTERNS, SETS
 from datasets4d.configs.geo4d_sequence import Sequence, camera_reference
 from datasets4d.configs.schema import ANALYSIS
 from datasets4d.errors import DataError
@@ -25,14 +25,11 @@ MOST_LISTINGS = 4  # with more top folders than this, one listing of the whole s
 class Geo4dCatalog(Catalog):
     """A row is made from the manifest, a listing and the mapping files. It opens no picture and no camera file."""
 
-    def __init__(
-        self, config: str, source: Source, *, columns: Names = None, cases: Names = None, names: Overrides = None
-    ) -> None:
+    def __init__(self, manifest: Manifest, *, columns: Names = None, cases: Names = None) -> None:
+        self.manifest, config, source = manifest, manifest.config, manifest.source
         chosen = schema_columns(config, columns)
-        self.manifest = manifest = Manifest(source, config, NameTable(names))
         super().__init__(config, [source], choose_cases(manifest.entries, cases), chosen)
-        self.wanted = set(chosen)
-        self.fsff = config == "vista4d" and bool(self.wanted & {"fsff_c2w", "fsff_intrinsics"})
+        self.fsff = config == "vista4d" and ("fsff_c2w" in chosen or "fsff_intrinsics" in chosen)
         self.listing = self._list_remote(source) if source.remote else None
         if self.cases:
             manifest.size(self.cases[0])  # learned here, so that no worker has to
@@ -121,12 +118,12 @@ class Geo4dCatalog(Catalog):
         if entry.target and self.config == "camxtime":
             by_name = next((name for name in PATTERNS if entry.target.endswith(name) or case.endswith(name)), None)
             row["pattern"] = value(case, "pattern", "string", manifest.pairs.get(entry.pair_id or "")) or by_name
-        if self.wanted & {"caption", "target_caption"}:
+        if views.wanted & {"caption", "target_caption"}:
             row["caption"] = value(case, "caption", "string") or views.source.caption
             if views.target:
                 shared = row["caption"] if self.config == "dycheck" else None  # its cameras film one moment
                 row["target_caption"] = value(case, "target_caption", "string") or views.target.caption or shared
-        if "metadata" in self.wanted:
+        if "metadata" in views.wanted:
             own = _json({"case": record, "pair": manifest.pairs.get(entry.pair_id or "")})
             row["metadata"] = f"{own[:-1]}, {views.metadata[1:]}"  # the long, shared part is serialised once
         return row
@@ -166,7 +163,7 @@ class _Views:
     def __init__(
         self, catalog: Geo4dCatalog, source: Sequence, target: Sequence | None, count: int, hw: tuple[int, int]
     ) -> None:
-        self.config, self.wanted, self.manifest = catalog.config, catalog.wanted, catalog.manifest
+        self.config, self.wanted, self.manifest = catalog.config, set(catalog.columns), catalog.manifest
         self.source, self.target, self.count, self.hw = source, target, count, hw
         self.stored = dict.fromkeys((source, target), count)  # the frames that each side's files hold
         self.frames: dict[Sequence | None, list[int] | None] = dict.fromkeys((source, target))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from datasets4d import limits
 from datasets4d.arrays import cameras
-from datasets4d.configs.geo4d_names import NameTable, summary
+from datasets4d.configs.geo4d_names import NameTable, Overrides, summary
 from datasets4d.configs.schema import GEO4D
 from datasets4d.errors import DataError, blame
 from datasets4d.storage import Source
@@ -45,11 +45,15 @@ def find_set(source: Source, config: str) -> str | None:
 class Manifest:
     """Paths and pairs come from here, never from the names of folders."""
 
-    def __init__(self, source: Source, config: str, names: NameTable) -> None:
+    def __init__(
+        self, source: Source, config: str, overrides: Overrides = None, faults: list[str] | None = None
+    ) -> None:
+        """A faulty case is an error or, with `faults`, is added to that list and left out."""
         folder = find_set(source, config)
         if folder is None:
             raise DataError(f"{source}: it holds no {config}_eval/{MANIFEST}, only: {summary(source.children())}")
-        self.source, self.folder, self.names = source, folder, names
+        names = NameTable(overrides)
+        self.source, self.config, self.folder, self.names = source, config, folder, names
         with source.open(join(folder, MANIFEST)) as file:
             self.name, self.document = file.name, file.recall("json", read_json) if file.remote else read_json(file)
         self.protocol = names.find("protocol", self.document)
@@ -60,9 +64,14 @@ class Manifest:
         }
         self.entries: dict[str, Entry] = {}
         for case, record in self._records():
-            if case in self.entries:
-                raise DataError(f"{self.name}: two cases have the id {case!r}")
-            self.entries[case] = self._entry(f"{self.name}, case {case!r}", record)
+            try:
+                if case in self.entries:
+                    raise DataError(f"{self.name}: two cases have the id {case!r}")
+                self.entries[case] = self._entry(f"{self.name}, case {case!r}", record)
+            except DataError as fault:
+                if faults is None:
+                    raise
+                faults.append(str(fault))
 
     def _records(self) -> list[tuple[str, dict[str, Any]]]:
         cases = self.names.find("cases", self.document)
@@ -111,7 +120,7 @@ class Manifest:
         return Entry(record, paths["source_path"], paths["target_path"], control, pair_id)
 
     def value(self, case: str, role: str, kind: str, *objects: Any) -> Any:
-        """A setting of the case, or else of the protocol or of `objects`, as a column's dtype. None if there is none."""
+        """A setting of the case, or else of the protocol or of `objects`, as a column's dtype; or None."""
         value = self.names.find(role, self.entries[case].record, *(objects or [self.protocol]))
         if value is None or (kind == "string" and type(value) is str):
             return value

@@ -11,6 +11,7 @@ from datasets4d.configs.schema import ANALYSIS
 from datasets4d.errors import DataError, unknown
 from datasets4d.storage import Location
 from datasets4d.storage.files import LocalFile, read_json
+from datasets4d.text import few
 
 
 @dataclass(frozen=True)
@@ -134,4 +135,4 @@ def summary(held: Any) -> str:
     if not isinstance(held, dict | list | set):
         return f"{held!r:.200}"
     names = [f"{name!s:.80}" for name in (sorted(held) if isinstance(held, set) else held)]
-    return ", ".join(names[:40]) + (f" and {len(names) - 40:,} more" if len(names) > 40 else "") or "nothing"
+    return few(names, 40) or "nothing"

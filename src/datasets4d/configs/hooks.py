@@ -37,9 +37,8 @@ def _unsupported(cause: str) -> ImportError:
 
 
 def _holds_lazy(values: Any) -> bool:
-    if isinstance(values, np.ndarray):
-        return values.dtype == object and any(isinstance(value, LazyArray) for value in values.flat)
-    return isinstance(values, list | tuple) and any(isinstance(value, LazyArray) for value in values)
+    listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
+    return listed and LazyArray in map(type, values)
 
 
 def install(feature_type: type) -> None:
@@ -63,6 +62,7 @@ def install(feature_type: type) -> None:
         if _holds_lazy(data) or (ours and any(getattr(value, "ndim", 0) for value in data)):
             self.data, self.type = encoded(data), (self.type or self.try_type) if ours else feature
             self.try_type, self.trying_type, self.trying_int_optimization = None, False, False
+            self._inferred_type = self.type
 
     def infer(original: Any, batch: dict[str, Any], *args: Any, **options: Any) -> Any:
         lazy = {name: encoded(values) for name, values in batch.items() if _holds_lazy(values)}

@@ -6,11 +6,10 @@ from datasets4d.configs.catalog import Catalog, Names
 from datasets4d.configs.estimates import EstimatesCatalog, extra_sources_of
 from datasets4d.configs.estimates_trees import find_cases
 from datasets4d.configs.geo4d import Geo4dCatalog
-from datasets4d.configs.geo4d_manifest import find_set, named_set
+from datasets4d.configs.geo4d_manifest import Manifest, find_set, named_set
 from datasets4d.configs.geo4d_names import Overrides
 from datasets4d.configs.schema import ESTIMATES, GEO4D
-from datasets4d.storage import Location, Source
-from datasets4d.storage.http import Token
+from datasets4d.storage import Location, Source, Token
 
 
 def open_catalog(
@@ -27,9 +26,7 @@ def open_catalog(
     if config in ESTIMATES:
         extras = extra_sources_of(config, source, extra_sources, columns, token)
         return EstimatesCatalog(config, [source, *extras], columns=columns, cases=cases)
-    if extra_sources:
-        raise ValueError(f"extra_sources joins files to `real` and `synthetic`; a case of {config!r} has one source")
-    return Geo4dCatalog(config, source, columns=columns, cases=cases, names=names)
+    return Geo4dCatalog(Manifest(source, config, names), columns=columns, cases=cases)
 
 
 def configs_in(source: Source) -> list[str]:

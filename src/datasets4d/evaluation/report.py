@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from datasets4d.errors import unknown
-from datasets4d.text import table
+from datasets4d.text import few, table
 
 LAYERS = ("category", "supervision", "time_structure", "trajectory", "pattern", "scene")
 MOST_SHOWN = 20  # groups of one layer that a printed report shows
@@ -37,10 +37,7 @@ class Report:
             rows += [(layer,), *((f"  {value}", *group) for value, group in list(groups.items())[:MOST_SHOWN])]
             if len(groups) > MOST_SHOWN:
                 rows.append((f"  and {len(groups) - MOST_SHOWN} more",))
-        lines = [
-            f"No score in {name} ({len(cases)}): {', '.join(cases[:5])}{', ...' * (len(cases) > 5)}"
-            for name, cases in self.unscored.items()
-        ]
+        lines = [f"No score in {name} ({len(cases)}): {few(cases)}" for name, cases in self.unscored.items()]
         return "\n".join([table(rows), *lines])
 
 
@@ -78,7 +75,9 @@ def report(scores: Mapping[str, Any], datasets: Any, *, by: str | Iterable[str] 
     # A row's own `config` keeps the sets apart in a dataset that was concatenated from several.
     rows = [(row.get("config") or name, row) for name, own in plain.items() for row in own]
     nested = any(isinstance(value, Mapping) for value in scores.values())
-    given = {(name, case): score for name in scores for case, score in scores[name].items()} if nested else scores
+    given: Mapping[Any, Any] = (
+        {(name, case): score for name in scores for case, score in scores[name].items()} if nested else scores
+    )
     keys = [(name, row["case"]) if nested else row["case"] for name, row in rows]
     counts = Counter(keys)
     for key in given:

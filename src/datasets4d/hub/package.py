@@ -7,17 +7,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datasets4d import limits
-from datasets4d.arrays.reference import STRUCT, VERSION, Reference
+from datasets4d.arrays.reference import VERSION, Reference
 from datasets4d.configs.catalog import Catalog, Names, Row, choose_cases, choose_columns
-from datasets4d.configs.feature import Root, roots_of, trusted
 from datasets4d.configs.schema import columns_of, previews_of
 from datasets4d.errors import DataError, blame, unknown
-from datasets4d.storage import Source
+from datasets4d.storage import Source, Token
 from datasets4d.storage.files import read_json
 from datasets4d.storage.folder import inside
-from datasets4d.storage.http import Token
-from datasets4d.storage.hub import tokens
 from datasets4d.storage.memory import decoded
+from datasets4d.storage.trust import Root, roots_of, tokens, trusted
 
 # {"version": 1, "configs": {<config>: {<Parquet file>: [[the cases that share a source], ...]}}}
 INDEX = "datasets4d.json"
@@ -105,7 +103,7 @@ class PackageCatalog(Catalog):
                 f"{self.sources[0]}/{path}: {INDEX} says that it holds the case {missing[0]!r}, and it does not"
             )
         rows = table.take([numbers[case] for case in cases]).to_pylist()
-        arrays = [field.name for field in self._schema if field.type == STRUCT]
+        arrays = [name for name, column in columns_of(self.config).items() if column.axes and name in self.columns]
         return [row | {name: self._admit(row[name]) for name in arrays if row[name] is not None} for row in rows]
 
     def _admit(self, struct: dict[str, Any]) -> Reference:

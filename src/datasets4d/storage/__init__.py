@@ -1,29 +1,24 @@
 """Bytes: folders and Hub repos behind one interface. The Hub's client is imported only when a repo is opened."""
 
-import os
 import re
 from pathlib import Path
 
 from datasets4d.errors import DataError
 from datasets4d.storage.files import File
 from datasets4d.storage.folder import Folder, Source
+from datasets4d.storage.trust import PINNED, REPO, Location, Token
 
-__all__ = ["PINNED", "File", "Folder", "Location", "Source", "open_source", "source_at"]
-
-Location = str | os.PathLike[str]
-
-_REPO = r"\w[\w.-]*/\w[\w.-]*"
-PINNED = re.compile(rf"hf://datasets/({_REPO})@([0-9a-f]{{40}})", re.ASCII)
+__all__ = ["PINNED", "File", "Folder", "Location", "Source", "Token", "open_source", "source_at"]
 
 
-def open_source(location: Location, *, revision: str | None = None, token: str | bool | None = None) -> Source:
+def open_source(location: Location, *, revision: str | None = None, token: Token = None) -> Source:
     """A folder, or a Hub dataset repo written `org/name`, `org/name@revision` or with `hf://datasets/` before it."""
     folder = Path(location).expanduser()
     if folder.is_dir():
         if revision is not None:
             raise ValueError(f"{location} is a folder, and only a Hub repo has a revision")
         return Folder(str(folder.resolve()))
-    named = isinstance(location, str) and re.fullmatch(rf"(?:hf://datasets/)?({_REPO})(?:@(.+))?", location, re.ASCII)
+    named = isinstance(location, str) and re.fullmatch(rf"(?:hf://datasets/)?({REPO})(?:@(.+))?", location, re.ASCII)
     if folder.exists() or not named:
         raise FileNotFoundError(f"{location}: not a folder, and not a Hub repo of the form org/name")
     from datasets4d.storage.hub import pin

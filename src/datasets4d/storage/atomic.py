@@ -1,9 +1,12 @@
 """Files that appear whole or not at all."""
 
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial(\.\w+)?")  # what a killed process can leave behind
 
 
 @contextmanager

@@ -57,6 +57,10 @@ class Source(ABC):
     def download(self, path: str, size: int | None = None) -> Path:
         """The file's place on this machine, fetched first if it is remote."""
 
+    def is_repo(self, repo: str) -> bool:
+        """Whether this is the Hub repo `org/name`, at any commit."""
+        return self.uri.lower().startswith(f"hf://datasets/{repo.lower()}@")
+
     def __str__(self) -> str:
         return self.uri
 

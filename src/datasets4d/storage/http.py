@@ -11,28 +11,16 @@ from huggingface_hub import constants, get_session
 from huggingface_hub.errors import OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers, httpx, parse_ratelimit_headers
 
-from datasets4d.errors import HubError
+from datasets4d.errors import HubError, Refused, Unreachable
 from datasets4d.parallel import unforked
+from datasets4d.storage.trust import Token
 
 T = TypeVar("T")
-Token = str | bool | None
 
 log = logging.getLogger("datasets4d")
 
 WAITS = (0.25, 1.0, 2.0, 4.0, 8.0)  # seconds between the tries of one request
 RATE_LIMIT_WAITS = 12  # an hour of the Hub's five-minute windows
-
-
-class Unreachable(HubError):
-    """No answer came: the network is down, or offline mode is on."""
-
-
-class Refused(HubError):
-    """The server said no, and asking again would not help."""
-
-    def __init__(self, message: str, status: int = 0, code: str = "") -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
 
 
 class Retry(Exception):

@@ -12,14 +12,12 @@ from urllib.parse import quote, urljoin
 from huggingface_hub import constants, hf_hub_download, hf_hub_url
 from tqdm import tqdm
 
-from datasets4d.errors import HubError
+from datasets4d.errors import HubError, Refused, Unreachable
 from datasets4d.storage import http, notes
 from datasets4d.storage.files import File, LocalFile
 from datasets4d.storage.folder import Source
 from datasets4d.storage.hub_file import HubFile
-
-# Rows name only a repo and a commit. The token that opened it stays here, in memory.
-tokens: dict[str, http.Token] = {}
+from datasets4d.storage.trust import Token, tokens
 
 
 class Hub(Source):
@@ -27,7 +25,7 @@ class Hub(Source):
 
     remote = True
 
-    def __init__(self, repo: str, commit: str, token: http.Token = None) -> None:
+    def __init__(self, repo: str, commit: str, token: Token = None) -> None:
         self.repo, self.commit = repo, commit
         self.uri, self.name = f"hf://datasets/{repo}@{commit}", repo.partition("/")[2]
         if token is not None:
@@ -50,7 +48,7 @@ class Hub(Source):
                     for entry in page
                     if (entry["type"] == "file" or not recursive) and "/." not in f"/{entry['path']}"
                 }
-            except http.Refused as refusal:
+            except Refused as refusal:
                 if refusal.code == "EntryNotFound":
                     return {}
                 raise
@@ -111,7 +109,7 @@ def _whole(cached: Path, size: int | None) -> bool:
         return False
 
 
-def _pages(name: str, path: str, token: http.Token) -> Iterator[Any]:
+def _pages(name: str, path: str, token: Token) -> Iterator[Any]:
     """Each page of an API answer."""
 
     def consume(response: Any) -> tuple[Any, str | None]:
@@ -135,7 +133,7 @@ def _pages(name: str, path: str, token: http.Token) -> Iterator[Any]:
     raise HubError(f"{name}: the Hub's answers lead in a circle")
 
 
-def pin(repo: str, revision: str, token: http.Token) -> Hub:
+def pin(repo: str, revision: str, token: Token) -> Hub:
     """The repo at the commit that `revision` names now or, with no network, named the last time."""
     if re.fullmatch("[0-9a-f]{40}", revision):
         return Hub(repo, revision, token)
@@ -144,7 +142,7 @@ def pin(repo: str, revision: str, token: http.Token) -> Hub:
     def ask() -> str:
         try:
             commit = next(_pages(name, f"{repo}/revision/{quote(revision, safe='')}?expand=sha", token))["sha"]
-        except http.Unreachable:
+        except Unreachable:
             if (last := notes.read(name)) is None:
                 raise
             if not constants.is_offline_mode():

@@ -8,10 +8,11 @@ from typing import Any, Self, TypeVar
 from urllib.parse import urljoin
 
 from datasets4d import limits
-from datasets4d.errors import DataError, HubError
+from datasets4d.errors import DataError, HubError, Refused
 from datasets4d.storage import http, notes
 from datasets4d.storage.files import File, refuse_pointer
 from datasets4d.storage.memory import Memory
+from datasets4d.storage.trust import Token
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class HubFile(File):
 
     remote = True
 
-    def __init__(self, name: str, url: str, token: http.Token, size: int | None) -> None:
+    def __init__(self, name: str, url: str, token: Token, size: int | None) -> None:
         self.name, self.identity = name, url
         self._url, self._token, self._size = url, token, size
 
@@ -59,11 +60,13 @@ class HubFile(File):
                 pieces.append(piece)
                 total += len(piece)
                 limits.check(self.name, "the file", total, limit)
-            if self._size not in (None, total):
-                raise http.Retry(f"{total:,} bytes came in place of {self._size:,}")
+            stated = response.headers.get("Content-Range", "").rpartition("/")[2]
+            if (size := int(stated) if stated.isdigit() else self._size) not in (None, total):
+                raise http.Retry(f"{total:,} bytes came in place of {size:,}")
             return b"".join(pieces)
 
-        data = self._get({}, take)
+        # The answer to a range states the file's size, which a short body can be held against.
+        data = self._get({} if self._size is not None else {"Range": "bytes=0-", "Accept-Encoding": "identity"}, take)
         refuse_pointer(self.name, data)
         return data
 
@@ -137,7 +140,9 @@ class HubFile(File):
         for _ in range(REDIRECTS):
             try:
                 answer = http.get(self.name, url, self._token, consume, headers)
-            except http.Refused as refusal:
+            except Refused as refusal:
+                if refusal.status == 416:
+                    raise DataError(f"{self.name}: the file is empty or truncated") from None
                 if url == self._url:
                     if refusal.code == "EntryNotFound":
                         raise DataError(f"{self.name}: the file is missing") from None

@@ -1,0 +1,28 @@
+#!/usr/bin/env python3
+"""Regenerate the parts of the card and the docs that come from the schema and the table of names."""
+
+from pathlib import Path
+
+from datasets4d.configs.geo4d_names import NAMES
+from datasets4d.hub.card import TEMPLATE, fill, render
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def current() -> dict[Path, str]:
+    """What each generated file should hold."""
+    card, columns, geo4d = (ROOT / name for name in ("dataset_card.md", "docs/columns.md", "docs/geo4d.md"))
+    own = {role: names for role, names in NAMES.items() if names != (role,)}
+    lines = [f"| `{role}` | {', '.join(f'`{name}`' for name in names)} |" for role, names in own.items()]
+    same = ", ".join(f"`{role}`" for role in NAMES if role not in own)
+    table = "\n".join(["| role | names tried |", "|---|---|", *lines, f"| {same} | the role's own name |"])
+    return {
+        card: render(card.read_text("utf-8"), TEMPLATE),
+        columns: fill(columns.read_text("utf-8")),
+        geo4d: fill(geo4d.read_text("utf-8"), names=table),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in current().items():
+        path.write_text(text, "utf-8")

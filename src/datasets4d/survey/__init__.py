@@ -1,0 +1,1 @@
+"""Looking over a whole source: what it holds, and what is wrong with it."""
