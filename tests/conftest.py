@@ -16,7 +16,9 @@ _hub, _home = Hub(), tempfile.mkdtemp()
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
 os.environ.update(environment(_hub.url, _home))
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 
@@ -77,3 +79,14 @@ def editable(sample, tmp_path):
 def source(request, sample, hub):
     """The sample, as a folder and as a repo that nothing is known of yet."""
     return sample if request.param == "disk" else hub.publish(sample)
+
+
+@pytest.fixture(scope="session")
+def package(sample, tmp_path_factory):
+    """The hub package of the sample, built from a repo."""
+    from datasets4d.cli import main
+
+    _hub.calm()
+    out = tmp_path_factory.mktemp("package")
+    assert main(["build", str(out), _hub.publish(sample)]) == 0
+    return out

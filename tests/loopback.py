@@ -50,7 +50,9 @@ class _Handler(BaseHTTPRequestHandler):
         if self.kind:
             sent = 0 if self.command == "HEAD" else length
             token = self.headers.get("Authorization")
-            self.hub.log.append({"kind": self.kind, "path": unquote(self.path), "status": status, "bytes": sent, "token": token})
+            self.hub.log.append(
+                {"kind": self.kind, "path": unquote(self.path), "status": status, "bytes": sent, "token": token}
+            )
         self.send_response(status)
         for key, value in {**self.limit, **headers, "Content-Length": length}.items():
             self.send_header(key, str(value))
@@ -86,7 +88,11 @@ class _Handler(BaseHTTPRequestHandler):
             return self.refuse(401, "RepoNotFound")
         if self.kind == "cdn" and query.get("signature") != [str(hub.signature)]:
             return self.reply(403)
-        if self.kind == "resolve" and repo in hub.gated and self.headers.get("Authorization") != f"Bearer {hub.gated[repo]}":
+        if (
+            self.kind == "resolve"
+            and repo in hub.gated
+            and self.headers.get("Authorization") != f"Bearer {hub.gated[repo]}"
+        ):
             return self.refuse(401, "GatedRepo")
         commit = hub.main[repo] if revision in (None, "main") else revision
         if commit not in hub.commits:
@@ -110,7 +116,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(200, [_entry(root, root / name) for name in asked if (root / name).exists()])
         info = {"id": repo, "sha": commit, "private": False, "gated": False, "tags": []}
         if "expand" not in query:
-            info["siblings"] = [{"rfilename": e["path"]} for e in _tree(commit, root, root, True) if e["type"] == "file"]
+            info["siblings"] = [
+                {"rfilename": e["path"]} for e in _tree(commit, root, root, True) if e["type"] == "file"
+            ]
         return self.reply(200, info)
 
     def admitted(self):
@@ -130,7 +138,9 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{_sha(f"{commit}{path}")}"', "Accept-Ranges": "bytes"}
         if self.kind == "resolve" and size >= hub.redirect_from:
             target = f"{hub.cdn}/cdn/{repo}/resolve/{commit}/{quote(unquote(name))}?signature={hub.signature}"
-            return self.reply(302, None, {**headers, "X-Linked-Size": size, "X-Linked-Etag": headers["ETag"], "Location": target})
+            return self.reply(
+                302, None, {**headers, "X-Linked-Size": size, "X-Linked-Etag": headers["ETag"], "Location": target}
+            )
         with hub.lock:
             fault = hub.faults.popleft() if hub.faults and self.command == "GET" else None
         if isinstance(fault, int):

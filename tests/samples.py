@@ -48,8 +48,19 @@ def write_case(root, kind, case, frames, height, width, *, stride=1, queries=21,
 
     flow = smooth(count - 1, height, width, 2).astype("f2")
     flow[1:2] = rng.integers(0, 1 << 16, flow[1:2].shape, np.uint16).view("f2")
-    write_h5(folder / "flow.h5", flow=flow, valid=rng.random(flow.shape[:3]) < 0.9, stride=stride, model="raft-large", iterations=12)
-    near = {"disparity": rng.random((count, 11, 17)).astype("f2")} if kind == "real" else {"depth": smooth(count, height, width).astype("f4")}
+    write_h5(
+        folder / "flow.h5",
+        flow=flow,
+        valid=rng.random(flow.shape[:3]) < 0.9,
+        stride=stride,
+        model="raft-large",
+        iterations=12,
+    )
+    near = (
+        {"disparity": rng.random((count, 11, 17)).astype("f2")}
+        if kind == "real"
+        else {"depth": smooth(count, height, width).astype("f4")}
+    )
     write_h5(folder / "depth.h5", **near, shape=[frames, height, width], fps=29.97, stride=stride)
     tracks = (rng.random((queries, count, 2)) * (width, height)).astype("f4")
     tracks[0, -1] = np.nan
@@ -59,7 +70,9 @@ def write_case(root, kind, case, frames, height, width, *, stride=1, queries=21,
         shape=[count, height, width], step=8, stride=stride, model="cotracker3-offline",
     )  # fmt: skip
     for file, key in (STORED[name] for name in ("dinov3", "tips", "geophys")):
-        write_npz(folder / file, deflate=False, **{key: rng.normal(size=(count, 1024)).astype("f4")}, stride=stride, layer=18)
+        write_npz(
+            folder / file, deflate=False, **{key: rng.normal(size=(count, 1024)).astype("f4")}, stride=stride, layer=18
+        )
     if kind == "real":
         lens = np.array([[0.9, 0, 0.5], [0, 1.6, 0.5], [0, 0, 1]], "f4")
         points, mask = smooth(height, width, 3).astype("f4"), rng.random((height, width)) < 0.9
@@ -67,7 +80,9 @@ def write_case(root, kind, case, frames, height, width, *, stride=1, queries=21,
     if media:
         write_mp4(root / "videos" / f"{case}.mp4", moving_frames(frames, height, width))
     if media and kind == "real":
-        write_npz(root / "annotations" / case / "dynamic_mask.npz", mask=rng.integers(0, 2, (frames, height, width), "u1"))
+        write_npz(
+            root / "annotations" / case / "dynamic_mask.npz", mask=rng.integers(0, 2, (frames, height, width), "u1")
+        )
     return folder
 
 
@@ -92,7 +107,11 @@ def stored(root, kind, case, column, stride=1):
     if column == "video":
         path = root / "videos" / f"{case}.mp4"
         return pyav_frames(path)[::stride] if path.exists() else None
-    path, key = (root / "annotations" / case / "dynamic_mask.npz", "mask") if column == "dynamic_mask" else (root / kind / case / STORED[column][0], STORED[column][1])
+    path, key = (
+        (root / "annotations" / case / "dynamic_mask.npz", "mask")
+        if column == "dynamic_mask"
+        else (root / kind / case / STORED[column][0], STORED[column][1])
+    )
     if not path.exists():
         return None
     with (h5py.File if path.suffix == ".h5" else np.load)(path) as file:
@@ -129,9 +148,9 @@ def first(source, config, case=None, **options):
 
 def forget():
     """Make this process like a new one, but for the caches on disk."""
-    from datasets4d.storage import hub, hub_file, memory
+    from datasets4d.storage import hub_file, memory, trust
 
-    for store in (memory.decoded, memory.learned, hub_file.targets, hub.tokens):
+    for store in (memory.decoded, memory.learned, hub_file.targets, trust.tokens):
         store.clear()
 
 
@@ -144,7 +163,12 @@ def edit_json(path, change):
 def run_python(*arguments, env=None, cwd=None):
     """The standard output of a Python process, which must succeed."""
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)], env={**os.environ, **(env or {})}, cwd=cwd, capture_output=True, text=True, timeout=600
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=600,
     )
     assert done.returncode == 0, done.stderr[-4000:]
     return done.stdout
