@@ -49,7 +49,8 @@ def _cells(panels: Panels, frames: Sequence[int]) -> list[list[Cell]]:
         times = panels.row.get({"video": "time", "target_video": "target_time"}.get(name, ""))
         captions = [f"{name}  {frame}" + ("" if times is None else f"  (time {times[frame]})") for frame in frames]
         if name == "flow":
-            captions = [f"{caption}  (key's rim: {panels.flow_scale:g} px)" for caption in captions]
+            steps = [min(frame, len(panels.row["flow"]) - 1) for frame in frames]
+            captions = [f"flow  {step} to {step + 1}  (rim: {panels.flow_scale:g} px)" for step in steps]
             for picture in pictures:
                 picture.paste(Image.fromarray(flow_key(_KEY)), (picture.width - _KEY, 0))
         lines.append(list(zip(captions, pictures)))

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Installs the committed tree as a user would, outside the checkout and without torch, and uses it.
+set -euo pipefail
+repo=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
+cd "$work"
+python=${PYTHON:-python3}
+
+use() {
+    "$1/bin/datasets4d" demo "$work/$1-sample"
+    "$1/bin/datasets4d" build "$1-package" "$1-sample" --local 2>/dev/null
+    "$1/bin/python" - "$1-sample" "$1-package" <<'PYTHON'
+import importlib, importlib.util, sys
+import numpy as np
+import datasets4d
+
+assert importlib.util.find_spec("torch") is None
+for script in ("4dcodebench_estimates", "geo4d_evals"):
+    assert "site-packages" in importlib.import_module(script).__file__
+for config in datasets4d.configs.schema.CONFIGS:
+    rows = (next(iter(datasets4d.load_dataset(source, config, split="test"))) for source in sys.argv[1:])
+    assert np.array_equal(*(row["video"] for row in rows))
+PYTHON
+}
+
+echo "== The wheel, with the newest dependencies"
+"$python" -m venv wheel
+git clone --quiet "$repo" clone
+wheel/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist ./clone
+wheel/bin/python -m pip install --quiet dist/*.whl
+use wheel
+
+echo "== A git URL, with the oldest dependencies that pyproject.toml allows"
+"$python" - clone/pyproject.toml >oldest.txt <<'PYTHON'
+import sys, tomllib
+
+with open(sys.argv[1], "rb") as file:
+    print(*(line.replace(">=", "==") for line in tomllib.load(file)["project"]["dependencies"]), sep="\n")
+PYTHON
+"$python" -m venv oldest
+oldest/bin/python -m pip install --quiet --requirement oldest.txt "git+file://$repo" pytest hypothesis
+(cd clone && DATASETS36=. ../oldest/bin/python -m pytest -q tests/configs/test_staying_lazy.py -k 3_6)
+echo "== The same, with the oldest datasets that load_dataset allows"
+oldest/bin/python -m pip install --quiet datasets==4.0.0
+use oldest
+(cd clone && ../oldest/bin/python -m pytest -q tests/arrays tests/configs tests/storage tests/evaluation \
+    tests/extract/test_ground_truth.py tests/extract/test_reading.py -k "not torch and not 3_6 and not shuffling and not real_cameras and not dialects and not neoverses")

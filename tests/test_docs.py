@@ -1,0 +1,68 @@
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from huggingface_hub import DatasetCard
+
+from datasets4d.configs.estimates import TRANSPARENT
+from datasets4d.configs.schema import ESTIMATES_REPO, GEO4D_REPO, VIDEO_REPOS
+from datasets4d.demo.run import write_sample
+from scripts.update_docs import current
+from tests.conftest import ROOT
+from tests.samples import CONFIGS, run_python
+
+PAGES = [ROOT / "README.md", ROOT / "dataset_card.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    write_sample(folder := tmp_path_factory.mktemp("demo"))
+    return folder
+
+
+def test_generated_parts_are_current():
+    stale = [path.name for path, text in current().items() if path.read_text("utf-8") != text]
+    assert not stale, "run scripts/update_docs.py"
+
+
+def test_the_card_is_valid_and_names_the_transparent_cases():
+    card = DatasetCard.load(ROOT / "dataset_card.md")
+    assert [config["config_name"] for config in card.data.configs] == CONFIGS
+    assert card.data.license and card.data.task_categories and card.data.tags
+    assert all(f"`{case}`" in card.text for case in TRANSPARENT)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page, demo, package, hub, tmp_path, request):
+    for repo in (ESTIMATES_REPO, GEO4D_REPO, *VIDEO_REPOS.values()):
+        hub.publish(demo, repo)
+    start = f"PACKAGE, ESTIMATES = {hub.publish(package)!r}, {str(demo)!r}\n"
+    start += "import datasets; datasets.config.USE_PARQUET_EXPORT = False\n"
+    old = [code for code in examples(page, "python") if code.startswith("# datasets 3.6")]
+    code = "".join(code for code in examples(page, "python") if code not in old)
+    assert run_python("-c", f"{start}{code}print('done')", cwd=tmp_path).endswith("done\n")
+    for code in old:
+        assert run_python("-c", start + code, cwd=ROOT, env=request.getfixturevalue("datasets36"))
+
+
+def test_the_commands_of_the_manual_run(demo, tmp_path):
+    (tmp_path / "sample").symlink_to(demo)
+    for line in examples(ROOT / "docs/publishing.md", "sh")[0].splitlines():
+        done = subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0 and done.stdout, done.stderr
