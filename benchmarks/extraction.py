@@ -1,6 +1,5 @@
 """The whole extraction process, start-up included, against h5py merely writing the finished arrays."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -16,7 +15,7 @@ SCRIPT = Path(__file__).parents[1] / "scripts/extract_synthetic.py"
 CORES = 2
 
 # case: (description, repeats, scale)
-WORLDS = {
+WORLDS: dict[str, tuple[str, int, dict]] = {
     "small": ("24 frames of 320x180", 3, {"frames": 24, "triangles": 0.05, "particles": 0.05, "pixels": 1 / 16}),
     "big": ("120 frames of 720p, 200k triangles, 50k particles", 3, {}),
     "triangles": ("10x the triangles", 2, {"triangles": 10}),
@@ -36,7 +35,8 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 def run(work: Path) -> list[dict]:
     """One row per world, with the best time of its repeats. Worlds are generated once and kept under `work`."""
-    data, rows = work / "extraction", []
+    data = work / "extraction"
+    rows: list[dict] = []
     for case, (description, repeats, scale) in WORLDS.items():
         _generate(data, case, scale)
         with tempfile.TemporaryDirectory(dir=work) as scratch:
@@ -68,7 +68,7 @@ def _extract(data: Path, case: str, out: Path) -> tuple[float, float]:
     """Seconds and peak resident MiB."""
     shutil.rmtree(out / case, ignore_errors=True)
     command = [sys.executable, SCRIPT, case, "--data", data, "--out", out, "--device", "cpu"]
-    measured = subprocess.check_output([sys.executable, "-c", _MEASURE, str(CORES), *map(os.fspath, command)])
+    measured = subprocess.check_output([sys.executable, "-c", _MEASURE, str(CORES), *map(str, command)])
     seconds, peak = map(float, measured.split())
     return seconds, peak
 

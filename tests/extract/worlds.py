@@ -105,7 +105,7 @@ def pack(world, path, chunks=True):
                 else:
                     group["lengths"] = [len(array) for array in arrays]
                     flat = np.concatenate(arrays)
-                    group.create_dataset("flat", data=flat, chunks=(len(flat) // 7, 2), **zstd)
+                    group.create_dataset("flat", data=flat, chunks=True if chunks is True else (7, 2), **zstd)
     return path
 
 

@@ -18,7 +18,7 @@ from datasets4d.extract.npz_archive import NpzArchive
 from datasets4d.storage.files import File, LocalFile
 
 # A chunk can span many frames and is inflated whole for any of them. Reading ahead spreads that cost, up to these.
-_AHEAD_FRAMES, _AHEAD_BYTES = 8, 256 << 10
+_AHEAD_FRAMES, _AHEAD_BYTES = 8, 64 << 10
 
 
 @contextmanager
@@ -119,8 +119,9 @@ def _cut(label: str, dataset: h5py.Dataset, lengths: Iterable[int]) -> Iterator[
     window, start, stop = np.empty((0, *dataset.shape[1:]), dataset.dtype), 0, 0  # the rows from start to stop
     for length in lengths:
         if start + length > stop:
-            chunk_end = -(-(start + length) // chunk_rows) * chunk_rows
-            end = min(chunk_end, start + max(_AHEAD_FRAMES * length, _AHEAD_BYTES // row_bytes))
+            end = start + max(_AHEAD_FRAMES * length, _AHEAD_BYTES // row_bytes)
+            if end - end % chunk_rows >= start + length:
+                end -= end % chunk_rows
             with _readable(label):
                 window = np.concatenate([window, dataset[stop:end]]) if len(window) else dataset[stop:end]
             stop = end
