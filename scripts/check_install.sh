@@ -3,7 +3,8 @@
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
-trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
+trap 'rm -rf "$work"' EXIT
+export HF_HOME=$work/hf HF_UPDATE_DOWNLOAD_COUNTS=0
 cd "$work"
 python=${PYTHON:-python3}
 
@@ -40,9 +41,18 @@ with open(sys.argv[1], "rb") as file:
 PYTHON
 "$python" -m venv oldest
 oldest/bin/python -m pip install --quiet --requirement oldest.txt "git+file://$repo" pytest hypothesis
-(cd clone && DATASETS36=. ../oldest/bin/python -m pytest -q tests/configs/test_staying_lazy.py -k 3_6)
+oldest/bin/python - wheel-sample <<'PYTHON'
+import sys
+import datasets
+
+for script, config in (("4dcodebench_estimates", "real"), ("geo4d_evals", "dycheck")):
+    rows = datasets.load_dataset(f"clone/{script}.py", config, trust_remote_code=True, data_dir=sys.argv[1])
+    assert rows["test"][0]["video"][0].any()
+PYTHON
+
 echo "== The same, with the oldest datasets that load_dataset allows"
-oldest/bin/python -m pip install --quiet datasets==4.0.0
+oldest/bin/python -m pip install --quiet datasets==5.0.0
 use oldest
-(cd clone && ../oldest/bin/python -m pytest -q tests/arrays tests/configs tests/storage tests/evaluation \
-    tests/extract/test_ground_truth.py tests/extract/test_reading.py -k "not torch and not 3_6 and not shuffling and not real_cameras and not dialects and not neoverses")
+cd clone
+CI='' ../oldest/bin/python -m pytest -q tests/arrays tests/configs tests/storage tests/evaluation tests/test_stored.py \
+    tests/extract/test_ground_truth.py tests/extract/test_reading.py -k "not torch and not shuffling"

@@ -1,6 +1,7 @@
 """The `datasets4d` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -148,6 +149,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names and faults may be Korean, and the terminal ASCII
     try:
         return args.run(args)
     except (OSError, ValueError) as error:

@@ -14,7 +14,7 @@ from datasets4d.hub.sources import any_catalog
 from datasets4d.storage import Location, Token, open_source
 from datasets4d.storage.trust import Root
 
-OLDEST_DATASETS = 4  # before it, a filtered stream yields references in place of arrays
+OLDEST_DATASETS = 5  # on 3.6 and 4.0, a filtered stream yields references in place of arrays
 
 
 def load_dataset(

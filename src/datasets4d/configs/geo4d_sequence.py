@@ -143,6 +143,7 @@ class Sequence:
             if not required:
                 return None
             raise self.names.missing(where, role, records[times.index(None)] if by_record else self.mapping)
+        times = [int(time) if isinstance(time, str) and time.isdecimal() else time for time in times]  # as in "00012"
         if wrong := [time for time in times if type(time) is not int or abs(time) >= 2**63]:
             raise DataError(f"{where}: a time must be a whole number, not {wrong[0]!r:.200}")
         return times

@@ -54,7 +54,8 @@ def build(
     index = {catalog.config: _write_config(out, catalog, local) for catalog in _catalogs(sources, configs, names)}
     counts = {config: sum(len(group) for part in parts.values() for group in part) for config, parts in index.items()}
     repos = [source.repo.uri if isinstance(source, Copy) else source.uri for source in sources]
-    card = package_card({config: (list(index[config]), counts[config]) for config in index}, repos, local=local)
+    sizes = {config: sum((out / path).stat().st_size for path in parts) for config, parts in index.items()}
+    card = package_card({name: (list(index[name]), counts[name], sizes[name]) for name in index}, repos, local=local)
     with replacing(out / "README.md") as readme, replacing(out / INDEX) as listing:
         readme.write_text(card, "utf-8")
         listing.write_text(json.dumps({"version": VERSION, "configs": index}, ensure_ascii=False), "utf-8")

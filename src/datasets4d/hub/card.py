@@ -12,8 +12,8 @@ from datasets4d.configs.feature import stored_features
 from datasets4d.configs.schema import CONFIGS, ESTIMATES, GEO4D, columns_of, previews_of
 from datasets4d.storage import PINNED
 
-Contents = Mapping[str, tuple[Sequence[str], int | None]]  # by config: its Parquet files and its number of cases
-TEMPLATE: Contents = {config: ([f"data/{config}/test-*.parquet"], None) for config in CONFIGS}
+Contents = Mapping[str, tuple[Sequence[str], int, int]]  # by config: its Parquet files, cases and bytes
+TEMPLATE: Contents = {config: ([f"data/{config}/test-*.parquet"], 0, 0) for config in CONFIGS}
 
 
 def column_table(configs: Sequence[str]) -> str:
@@ -69,15 +69,15 @@ def render(card: str, contents: Contents, **regions: str) -> str:
     metadata = yaml.safe_load(header) | {
         "configs": [
             {"config_name": config, "data_files": [{"split": "test", "path": list(paths)}]}
-            for config, (paths, _) in contents.items()
+            for config, (paths, _, _) in contents.items()
         ],
         "dataset_info": [
             {
                 "config_name": config,
                 "features": _declared(stored_features(config)),
-                "splits": [{"name": "test"} | ({} if count is None else {"num_examples": count})],
+                "splits": [{"name": "test", "num_bytes": size, "num_examples": count}],
             }
-            for config, (_, count) in contents.items()
+            for config, (_, count, size) in contents.items()
         ],
     }
     header = yaml.dump(metadata, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=10_000)
@@ -89,7 +89,7 @@ def package_card(contents: Contents, sources: Sequence[str], *, local: bool) -> 
     lines = [
         "| config | cases |",
         "|---|---|",
-        *(f"| `{config}` | {count:,} |" for config, (_, count) in contents.items()),
+        *(f"| `{config}` | {count:,} |" for config, (_, count, _) in contents.items()),
         "",
     ]
     lines += [
