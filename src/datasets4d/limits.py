@@ -27,7 +27,8 @@ def check_array(file: object, shape: Sequence[int], dtype: DTypeLike, limit: int
     if min(shape, default=0) < 0:
         raise DataError(f"{file}: {tuple(shape)} is not a shape")
     size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
-    check(file, f"a {np.dtype(dtype)} array of shape {tuple(shape)}", size, limit)
+    if size > limit:  # wording the message costs more than the test
+        check(file, f"a {np.dtype(dtype)} array of shape {tuple(shape)}", size, limit)
 
 
 def check_frames(file: object, shape: Sequence[int], dtype: DTypeLike) -> None:

@@ -60,17 +60,17 @@ def each(function: Callable[[T], R], items: Sequence[T], *, remote: bool = False
     width = REQUESTS if remote else cores()
     if width == 1 or len(items) < 2:
         return [function(item) for item in items]
-    results: list[Any] = [None] * len(items)
-    todo = deque(enumerate(items))
+    results: dict[int, R] = {}
+    todo = deque((position, function, item) for position, item in enumerate(items))
 
-    def work() -> None:
+    def work() -> None:  # a dropped helper stays in the pool's queue, so it must hold nothing once the call is over
         try:
             while True:
                 try:
-                    position, item = todo.popleft()
+                    position, call, item = todo.popleft()
                 except IndexError:
                     return
-                results[position] = function(item)
+                results[position] = call(item)
         finally:
             todo.clear()
 
@@ -83,7 +83,7 @@ def each(function: Callable[[T], R], items: Sequence[T], *, remote: bool = False
         wait(started)  # they write into the caller's memory, so none may outlive the call
     for helper in started:
         helper.result()
-    return results
+    return [results.pop(position) for position in range(len(items))]
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:

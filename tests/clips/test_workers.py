@@ -165,3 +165,18 @@ json.dump(seen, open(f"{sys.argv[2]}/{rank}.json", "w"))
     seen = Counter(item for rank in range(3) for item in json.loads((tmp_path / f"{rank}.json").read_text()))
     assert seen == {f"{config} {row['case']}": 2 for config in CONFIGS for row in stream(sample, config)}
     assert hub.reset()["requests"] <= alone
+
+
+def test_a_collate_of_ones_own_may_keep_items_that_were_decoded_into_a_batch(sample, monkeypatch):
+    monkeypatch.setattr(shared, "LEAST_BYTES", 1)
+    clips, kept = Clips(stream(sample, "real", cases="a_full"), 2, hop=1, columns=["video", "flow", "disparity"]), []
+
+    def keeping(items):
+        kept.extend(items)
+        return collate(items), collate(items[::-1]), collate(kept)
+
+    for at, batches in enumerate(
+        DataLoader(clips, 2, num_workers=1, collate_fn=keeping, multiprocessing_context="fork")
+    ):
+        seen = list(clips)[: 2 * at + 2]
+        assert digest(batches) == digest(map(collate, (seen[2 * at :], seen[2 * at :][::-1], seen)))

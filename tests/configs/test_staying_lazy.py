@@ -1,5 +1,6 @@
 import importlib
 import pickle
+from itertools import islice
 
 import datasets
 import numpy as np
@@ -117,3 +118,15 @@ def test_the_scripts_builders_on_current_datasets(sample):
     ):
         builder = getattr(importlib.import_module(script.removesuffix(".py")), name)(config, data_dir=sample)
         assert_same_rows(builder.as_streaming_dataset(split="test"), stream(sample, config))
+
+
+@pytest.mark.parametrize("config", CONFIGS)
+def test_plain_iteration_is_arrows_and_resumes(sample, config):
+    rows = stream(sample, config)
+    want = list(rows.filter(lambda row: True))  # a filter takes its rows through Arrow
+    assert [list(row) for row in rows] == [list(row) for row in want]
+    assert_same_rows(rows, want)
+    for stop in (1, len(want) // 2 + 1):
+        got, resumed = list(islice(rows, stop)), stream(sample, config)
+        resumed.load_state_dict(rows.state_dict())
+        assert_same_rows([*got, *resumed], want)

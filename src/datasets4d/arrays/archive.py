@@ -14,6 +14,7 @@ from datasets4d.storage.view import View
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+_END = struct.Struct("<4s6xH10x")
 _BEST_RATIO = 1032  # deflate cannot shrink anything more
 
 
@@ -33,6 +34,11 @@ def open_archive(view: View) -> zipfile.ZipFile:
     with blame(name, "not a zip archive, or a truncated one", *ZIP_ERRORS):
         archive = zipfile.ZipFile(view)
     limits.check(name, "the archive", len(archive.infolist()), limits.MEMBERS, "members")
+    # After a damaged length zipfile skips the entries that follow, without a word.
+    view.seek(max(0, view.file.size - len(archive.comment) - _END.size))
+    signature, stated = _END.unpack(view.read(_END.size))
+    if signature == b"PK\5\6" and stated not in (found := len(archive.infolist()), 0xFFFF):
+        raise DataError(f"{name}: its table of contents is corrupt: it lists {found} of {stated} members")
     return archive
 
 

@@ -63,18 +63,19 @@ def _parse(name: str, document: Any, keys: Sequence[str]) -> dict[str, np.ndarra
         c2w = np.concatenate([c2w, np.broadcast_to([0.0, 0, 0, 1], (len(c2w), 1, 4))], 1)
     if c2w.shape[1:] != (4, 4) or not (np.isfinite(c2w).all() and np.isfinite(intrinsics).all()):
         raise DataError(f"{name}: every {matrix!r} must be 4x4, and every number finite")
+    c2w.flags.writeable = intrinsics.flags.writeable = False
     return {"c2w": c2w, "intrinsics": intrinsics}
 
 
-def load(reference: Reference) -> np.ndarray:
-    """`c2w` (T, 4, 4) or `intrinsics` (T, 3, 3), in float64. It is shared: copy before handing it out."""
+def load(reference: Reference, *, keep: bool) -> np.ndarray:
+    """`c2w` (T, 4, 4) or `intrinsics` (T, 3, 3), in float64. Both are always kept, and so read-only."""
     keys = tuple(reference.names or KEYS.values())
     if len(keys) != len(KEYS) or reference.key not in ("c2w", "intrinsics"):
         raise DataError(f"{reference.name}: its reference does not name a camera's keys")
     with reference.open() as file:
         cameras = decoded.recall(
             (file.identity, keys),
-            lambda: _parse(file.name, read_json(file), keys),
+            lambda: _parse(file.name, read_json(file, numbers_as_written=True), keys),
             lambda cameras: 2 * cameras["c2w"].nbytes,
         )
     return cameras[reference.key]

@@ -9,7 +9,6 @@ import h5py
 import numpy as np
 
 from datasets4d import limits
-from datasets4d.arrays.chunks import read_chunks
 from datasets4d.arrays.reference import LZF, SHUFFLE, Reference, changed, dtype_name
 from datasets4d.arrays.values import is_small, plain
 from datasets4d.errors import DataError, blame
@@ -23,15 +22,18 @@ _CODECS = {h5py.h5z.FILTER_SHUFFLE: SHUFFLE, h5py.h5z.FILTER_LZF: LZF}
 
 def member(name: object, group: h5py.Group, key: str) -> Any:
     """A group's dataset or subgroup, refused if it leads to another file."""
-    link = group.get(key, getlink=True)
-    if link is None:
+    if not group.id.links.exists(key.encode()):
         raise DataError(f"{name}: it has no {key!r}, only {', '.join(group) or 'nothing'}")
-    if not isinstance(link, h5py.HardLink):
+    if group.id.links.get_info(key.encode()).type != h5py.h5l.TYPE_HARD:
         raise DataError(f"{name}: {key!r} is a link, and links are not followed")
     found = group[key]
-    if isinstance(found, h5py.Dataset) and (found.is_virtual or found.external):
+    if isinstance(found, h5py.Dataset) and _elsewhere(found.id.get_create_plist()):
         raise DataError(f"{name}: {key!r} keeps its data in other files, which are not read")
     return found
+
+
+def _elsewhere(creation: Any) -> bool:
+    return creation.get_layout() == h5py.h5d.VIRTUAL or creation.get_external_count() > 0
 
 
 def describe(file: File) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def _note(file: File, key: str, dataset: Any, found: dict[str, Any]) -> None:
     if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
         return
     shape, dtype = dataset.shape, dataset.dtype
-    if dataset.chunks:
+    if shape and dataset.chunks:
         limits.check_array(file.name, dataset.chunks, dtype, limits.FRAME_BYTES)
     if len(shape) >= 3 and dtype.kind in "biuf":
         limits.check_frames(file.name, shape, dtype)
@@ -100,11 +102,22 @@ def _chunks(dataset: h5py.Dataset) -> dict[str, list[int]]:
     chunks.sort(key=lambda chunk: chunk.chunk_offset)
     if [chunk.chunk_offset[0] for chunk in chunks] != list(range(frames)):
         return {}
+    masks = [chunk.filter_mask for chunk in chunks]  # a set bit is a filter that was skipped
+    applied = {mask: sum(codec for at, codec in enumerate(filters) if not mask >> at & 1) for mask in set(masks)}
     return {
         "offsets": [chunk.byte_offset for chunk in chunks],
         "lengths": [chunk.size for chunk in chunks],
-        "codecs": [sum(codec for at, codec in enumerate(filters) if not c.filter_mask >> at & 1) for c in chunks],
+        "codecs": [applied[mask] for mask in masks],
     }
+
+
+def warm_up() -> None:
+    """Load the kernels."""
+    from datasets4d.arrays import lzf
+
+    nothing = np.zeros(0, np.uint8)
+    lzf.inflate(nothing, 0, nothing, 0)
+    lzf.unshuffle(nothing, nothing, 3)
 
 
 def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
@@ -117,6 +130,8 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
             reference.require_shape(now["shape"])
             reference = reference.but(**now)
         if reference.offsets is not None:
+            from datasets4d.arrays.chunks import read_chunks  # listing cases should not pay for numba
+
             read_chunks(file, reference, frames, out)
         else:
             _read_with_h5py(file, reference.key or "", frames, out)

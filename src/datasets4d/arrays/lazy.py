@@ -19,8 +19,8 @@ from datasets4d.storage import source_at
 BLOCK_BYTES = 16 << 20  # of decoded frames, when an array is read piece by piece
 AHEAD_BYTES = 128 << 20  # of blocks under way while a remote array is iterated
 
-# A reader is imported on first use. It has `read` (some frames) or `load` (the whole array), and `measure` if its
-# references may leave the shape open.
+# A reader is imported on first use. It has `read` (some frames) or `load` (the whole array), `measure` if its
+# references may leave the shape open, and `warm_up` if it has kernels.
 _READERS = {"hdf5": "hdf5", "npz": "npz", "mp4": "mp4", "png": "png", "exr": "exr", "transforms": "cameras"}
 
 
@@ -38,6 +38,11 @@ class LazyArray(NDArrayOperatorsMixin):
     @property
     def _reader(self) -> Any:
         return import_module(f"datasets4d.arrays.{_READERS[self.reference.format]}")
+
+    def warm_up(self) -> None:
+        """Import the reader and load its kernels, without touching the file."""
+        if self.reference.format in _READERS and hasattr(self._reader, "warm_up"):
+            self._reader.warm_up()
 
     @property
     def _open_ended(self) -> bool:
@@ -83,11 +88,6 @@ class LazyArray(NDArrayOperatorsMixin):
         """Whether frames are stored apart, so that reading one costs less than reading all."""
         return self.reference.format in ("hdf5", "mp4", "png", "exr")
 
-    @property
-    def remote(self) -> bool:
-        """Whether the array is in a Hub repo."""
-        return (self.reference.source or "").startswith("hf://")
-
     def __len__(self) -> int:
         claimed = self.reference.shape
         return claimed[0] if claimed and claimed[0] >= 0 else self.shape[0]
@@ -119,13 +119,13 @@ class LazyArray(NDArrayOperatorsMixin):
             self._reader.read(reference, stored, out)
         return out
 
-    def _slice_whole(self, key: Any) -> Any:
+    def _slice_whole(self, key: Any, *, keep: bool = True) -> Any:
         reference = self.measured
         if reference.format == "inline":
             with blame(reference.name, "its data does not fit its shape", ValueError):
                 stored = np.frombuffer(reference.data or b"", self.dtype).reshape(self.shape)
         else:
-            stored = self._reader.load(reference)
+            stored = self._reader.load(reference, keep=keep)
             reference.require_shape(stored.shape)
         if not reference.convert and stored.dtype != self.dtype:
             raise DataError(f"{reference.name}: it holds {stored.dtype}, and its row says {self.dtype}")
@@ -135,7 +135,8 @@ class LazyArray(NDArrayOperatorsMixin):
         part = stored[key]
         if reference.convert:
             return part == 0 if reference.convert == "zero" else part != 0
-        return part.copy() if np.may_share_memory(part, stored) else part
+        own = stored.flags.writeable and stored.flags.carray and not keep
+        return part.copy() if not own and np.may_share_memory(part, stored) else part
 
     @property
     def block(self) -> int:
@@ -147,7 +148,7 @@ class LazyArray(NDArrayOperatorsMixin):
         step, reference = self.block, self.measured
         if not self.framed:
             depth = 0
-        elif reference.format == "mp4" or not self.remote:
+        elif reference.format == "mp4" or not reference.remote:
             depth = int(cores() > 1)  # a video's decoder can be at only one place
         else:
             depth = max(1, AHEAD_BYTES * len(self) // max(1, step * self.nbytes))
@@ -161,7 +162,7 @@ class LazyArray(NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("A lazy array has no memory to share: it must be read, which is a copy")
-        return np.asarray(self[...], dtype)
+        return np.asarray(self[...] if self.framed else self._slice_whole(..., keep=False), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(out, LazyArray) for out in options.get("out", ())):

@@ -1,5 +1,6 @@
 """MP4 frames by number, in any order. A frame is known by its presentation time, never by counting or seeking."""
 
+import math
 import threading
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
@@ -18,6 +19,7 @@ from datasets4d.storage import File
 from datasets4d.storage.memory import decoded
 
 LEAST_READ, MOST_READ = 256 << 10, 16 << 20  # bytes of packets in one read
+PAGE_BYTES = 12 << 20
 REORDER = 4  # packets that a decoder usually wants after a frame's own before it gives the frame
 
 _local = threading.local()
@@ -90,23 +92,50 @@ def _rgb(frame: av.VideoFrame) -> np.ndarray:
     return _local.converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
 
 
+class _Kept:
+    """A video's decoded frames in the process's memory, for the clips and cases that share them.
+
+    They are kept in pages of several frames: NumPy backs large arrays with huge pages, which are far cheaper to touch.
+    """
+
+    def __init__(self, file: File, shape: Sequence[int]) -> None:
+        self.identity, self.frame_shape = file.identity, shape[1:]
+        self.step = min(shape[0], -(-PAGE_BYTES // math.prod(shape[1:])))
+        self.fits = math.prod(shape) <= decoded.capacity  # a longer video would only push out its own start
+
+    def get(self, frame: int) -> np.ndarray | None:
+        pixels, filled = decoded.get((self.identity, frame // self.step)) or (None, ())
+        return pixels[frame % self.step] if pixels is not None and frame in filled else None
+
+    def put(self, frame: int, picture: np.ndarray) -> None:
+        if self.fits:
+            page: tuple[np.ndarray, set[int]] = decoded.recall(
+                (self.identity, frame // self.step),
+                lambda: (np.empty((self.step, *self.frame_shape), np.uint8), set()),
+                lambda page: page[0].nbytes,
+            )
+            page[0][frame % self.step] = picture
+            page[1].add(frame)
+
+
 def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
-    """Decode the stored `frames` into `out`. Frames are kept for the cases that share the video."""
+    """Decode the stored `frames` into `out`."""
     with reference.open() as file:
         video = describe(file)
         reference.require_shape(video["shape"])
-        kept = [decoded.get((file.identity, frame)) for frame in frames]
-        each(lambda at: np.copyto(out[at], kept[at]), [at for at, pixels in enumerate(kept) if pixels is not None])
-        places = defaultdict(list)
+        kept, found, places = _Kept(file, video["shape"]), [], defaultdict(list)
         for position, frame in enumerate(frames):
-            if kept[position] is None:
+            if (pixels := kept.get(frame)) is None:
                 places[frame].append(position)
+            else:
+                found.append((out[position], pixels))
+        each(lambda pair: np.copyto(*pair), found)
         if places:
             with unforked():
-                _decode(file, video, places, out)
+                _decode(file, video, places, out, kept)
 
 
-def _decode(file: File, video: dict[str, Any], places: dict[int, list[int]], out: np.ndarray) -> None:
+def _decode(file: File, video: dict[str, Any], places: dict[int, list[int]], out: np.ndarray, kept: _Kept) -> None:
     wanted, count, size = sorted(places), video["shape"][0], out[0].nbytes
     decoder = decoded.pop((file.identity, "decoder"))
     # A decoder with threads must not be alive at a `fork`, so one is used only where there is nothing to resume.
@@ -119,8 +148,7 @@ def _decode(file: File, video: dict[str, Any], places: dict[int, list[int]], out
                 raise DataError(f"{file.name}: frame {frame} has the shape {pixels.shape}, not {out.shape[1:]}")
             for position in places[frame]:
                 out[position] = pixels
-            if count * size <= decoded.capacity:  # a longer video would only push out its own start
-                decoded.put((file.identity, frame), pixels, size)
+            kept.put(frame, pixels)
     finally:
         if threads > 1:
             decoder.context = None

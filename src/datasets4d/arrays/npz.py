@@ -3,6 +3,7 @@
 import io
 import math
 import tokenize
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -19,13 +20,17 @@ from datasets4d.storage.view import View
 HEADER_BYTES = 10_016  # NumPy refuses a longer one
 
 
+@lru_cache(4096)
+def _parse_header(text: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """NumPy compiles a header as Python, which is slow, and most cases have the same ones."""
+    return np.lib.format.read_array_header_2_0(io.BytesIO(len(text).to_bytes(4, "little") + text))
+
+
 def read_header(name: str, key: str, stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     """The shape, Fortran order and dtype at the start of an npy stream, refused if pickled or too large."""
     with blame(name, f"{key!r} is not a NumPy array", *ZIP_ERRORS, SyntaxError, TypeError, tokenize.TokenError):
-        first = np.lib.format.read_magic(stream) == (1, 0)
-        shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
-            stream
-        )
+        length = int.from_bytes(stream.read(2 if np.lib.format.read_magic(stream) == (1, 0) else 4), "little")
+        shape, fortran, dtype = _parse_header(stream.read(min(length, HEADER_BYTES)))
     if dtype.hasobject:
         raise DataError(f"{name}: {key!r} holds pickled objects, which are not read")
     limits.check_array(name, shape, dtype, limits.MEMBER_BYTES)
@@ -85,8 +90,8 @@ def measure(reference: Reference) -> tuple[list[int], str]:
     return fields["shape"], fields["dtype"]
 
 
-def load(reference: Reference) -> np.ndarray:
-    """The whole stored array. It is shared: copy before handing it out."""
+def load(reference: Reference, *, keep: bool) -> np.ndarray:
+    """The whole stored array. It is read-only if it is kept for the next call, and the caller's own if not."""
     with reference.open() as file:
         if reference.crc is None or reference.frames is not None or not file.remote:
             now = _fields(file, reference.key)
@@ -100,6 +105,9 @@ def load(reference: Reference) -> np.ndarray:
         start, length, codec = chunks[0]
         size = math.prod(reference.shape or ()) * np.dtype(reference.dtype).itemsize + HEADER_BYTES
         member, key = Member(start, length, size, reference.crc or 0, bool(codec)), reference.key or "its array"
-        return decoded.recall(
-            (file.identity, start), lambda: parse(file.name, key, read_member(file, member, repr(key))), lambda _: size
-        )
+        if (array := decoded.get((file.identity, start))) is None:
+            array = parse(file.name, key, read_member(file, member, repr(key)))
+            if keep or file.remote:
+                array.flags.writeable = False
+                decoded.put((file.identity, start), array, size)
+        return array

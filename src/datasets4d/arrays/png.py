@@ -93,6 +93,11 @@ def _decode_with_pillow(name: str, data: bytes | bytearray) -> np.ndarray:
         return np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
 
 
+def warm_up() -> None:
+    """Load the kernel."""
+    _unfilter(np.zeros((0, 1), np.uint8), np.zeros((0, 0), np.uint8), 1)
+
+
 def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
     """Decode the stored `frames` into `out`: colours, or the mask that `reference.convert` names."""
     if out.shape[3:] != (() if reference.convert else (3,)) or out.ndim < 3:

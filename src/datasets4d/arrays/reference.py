@@ -1,8 +1,7 @@
 """A reference: where an array is stored, as one Arrow struct."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +19,7 @@ SHUFFLE, LZF, DEFLATE = 1, 2, 4
 FORMATS = ("hdf5", "npz", "mp4", "png", "exr", "transforms", "inline")
 
 
-@dataclass(frozen=True, slots=True)
-class Reference:
+class Reference(NamedTuple):
     """Saved datasets and hub packages store these fields, so a change to them needs a new `VERSION`."""
 
     format: str
@@ -69,16 +67,21 @@ class Reference:
 
     def to_struct(self) -> dict[str, Any]:
         """The value for `STRUCT`."""
-        return {"version": VERSION, **{name: getattr(self, name) for name in _NAMES}}
+        return dict(zip(_NAMES, self), version=VERSION)
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        return replace(self, **changes)
+        return self._replace(**changes)
 
     @property
     def name(self) -> str:
         """The file, for messages."""
         return "an inline array" if self.format == "inline" else f"{self.source}/{self.path}"
+
+    @property
+    def remote(self) -> bool:
+        """Whether the array is in a Hub repo."""
+        return (self.source or "").startswith("hf://")
 
     def files(self) -> dict[str, int | None]:
         """The size, where it is known, of each file that holds a part of the array, by path."""
@@ -134,7 +137,7 @@ def dtype_name(dtype: np.dtype) -> str:
 
 
 _DTYPES = {dtype_name(np.dtype(order + code)) for order in "<>" for code in "?bBhHiIqQefd"}
-_NAMES = dict.fromkeys(field.name for field in fields(Reference))
+_NAMES = dict.fromkeys(Reference._fields)
 _INTEGERS = pa.list_(pa.int64())
 _TYPES = {
     "size": pa.int64(),

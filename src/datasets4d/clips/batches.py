@@ -1,6 +1,5 @@
 """`collate`: clips or rows as a batch of tensors."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,9 +8,7 @@ import numpy as np
 from datasets4d.arrays.lazy import LazyArray
 from datasets4d.clips import shared
 from datasets4d.clips.transforms import column_of
-from datasets4d.parallel import each, worker_info
-
-LEAST_SHARED = 256 << 10  # below this, PyTorch's own copy into shared memory costs nothing
+from datasets4d.parallel import each
 
 
 def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -46,17 +43,10 @@ def _is_array(value: Any) -> bool:
 
 def _stack(arrays: Sequence[Any]) -> Any:
     """The arrays in one tensor. They may differ in their first axis, which is then padded."""
-    import torch
-
-    dtype, shape = arrays[0].dtype.newbyteorder("="), (len(arrays), *max(array.shape for array in arrays))
-    size = math.prod(shape) * dtype.itemsize
-    if shared.AVAILABLE and size >= LEAST_SHARED and worker_info():
-        tensor, memory = shared.borrow(size)
-        out = memory.view(dtype).reshape(shape)
-        tensor = tensor.view(torch.from_numpy(np.empty(0, dtype)).dtype).reshape(shape)
-    else:
-        out = np.empty(shape, dtype)
-        tensor = torch.from_numpy(out)
+    if (ready := shared.batch_of(arrays)) is not None:
+        return shared.as_tensor(ready)
+    dtype = arrays[0].dtype.newbyteorder("=")
+    out = shared.allocate((len(arrays), *max(array.shape for array in arrays)), dtype)
 
     def fill(position: int) -> None:
         array, place = arrays[position], out[position, ...]
@@ -68,5 +58,9 @@ def _stack(arrays: Sequence[Any]) -> Any:
         else:
             place[...] = np.asarray(array)
 
-    each(fill, range(len(arrays)), remote=any(isinstance(array, LazyArray) and array.remote for array in arrays))
-    return tensor
+    each(
+        fill,
+        range(len(arrays)),
+        remote=any(isinstance(array, LazyArray) and array.reference.remote for array in arrays),
+    )
+    return shared.as_tensor(out)

@@ -116,3 +116,10 @@ def scale_vectors(vectors: np.ndarray, factors: tuple[float, float]) -> None:
             vectors[..., axis] = _scaled_halves(factor).take(vectors[..., axis].view(np.uint16))
         elif factor != 1:
             vectors[..., axis] *= factor
+
+
+def warm_up() -> None:
+    """Load the kernels."""
+    first = np.zeros(1, np.int64)
+    filter_pictures(np.zeros((1, 1, 1, 3), np.uint8), (1, 1))
+    to_video_grid(np.zeros((1, 1, 1), np.float32), (1, 1), first, first)

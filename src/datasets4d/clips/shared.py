@@ -6,13 +6,18 @@ until the last descriptor and mapping of it is gone, in any process, so a view, 
 """
 
 import fcntl
+import math
 import mmap
 import os
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from datasets4d.parallel import worker_info
+
+LEAST_BYTES = 256 << 10  # below this, PyTorch's own copy into shared memory costs nothing
 MOST_BUFFERS = 32
 MOST_BYTES = 2 << 30
 AVAILABLE = hasattr(os, "memfd_create") and os.access("/proc/self/fd", os.R_OK)
@@ -49,7 +54,44 @@ _pool: list[_Buffer] = []  # the least recently lent first
 os.register_at_fork(after_in_child=_pool.clear)
 
 
-def borrow(size: int) -> tuple[Any, np.ndarray]:
+class _Loan:
+    """The owner of a borrowed array's memory, so that NumPy views hold the lock too."""
+
+    def __init__(self, array: np.ndarray, tensor: Any) -> None:
+        self.array, self.tensor, self.__array_interface__ = array, tensor, array.__array_interface__
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty batch: in a worker, and if it is large, in shared memory."""
+    import torch
+
+    size = math.prod(shape) * dtype.itemsize
+    if not (AVAILABLE and size >= LEAST_BYTES and worker_info()):
+        return np.empty(shape, dtype)
+    tensor, memory = _borrow(size)
+    tensor = tensor.view(torch.from_numpy(np.empty(0, dtype)).dtype).reshape(shape)
+    return np.asarray(_Loan(memory.view(dtype).reshape(shape), tensor))
+
+
+def as_tensor(batch: np.ndarray) -> Any:
+    """The tensor of an array from `allocate`, without a copy."""
+    import torch
+
+    return batch.base.tensor if isinstance(batch.base, _Loan) else torch.from_numpy(batch)
+
+
+def batch_of(arrays: Sequence[Any]) -> np.ndarray | None:
+    """The shared batch whose items are exactly these arrays, if there is one."""
+    batch = getattr(arrays[0], "base", None)
+    if batch is None or not isinstance(getattr(batch, "base", None), _Loan) or len(batch) != len(arrays):
+        return None
+    same = all(
+        getattr(own, "__array_interface__", None) == item.__array_interface__ for own, item in zip(arrays, batch)
+    )
+    return batch if same else None
+
+
+def _borrow(size: int) -> tuple[Any, np.ndarray]:
     """A uint8 tensor in shared memory, and the same bytes for the worker to fill while it holds the tensor."""
     import torch
 

@@ -11,11 +11,13 @@ from typing import Any, Literal
 import numpy as np
 
 from datasets4d.arrays.lazy import LazyArray
+from datasets4d.clips import resample, shared
 from datasets4d.clips.transforms import Clip, as_size, column_of, picture_size, unaligned
 from datasets4d.clips.warp import ON_PIXELS, Warp
+from datasets4d.configs.rows import list_rows
 from datasets4d.configs.schema import Column, Rule
 from datasets4d.errors import unknown
-from datasets4d.parallel import each
+from datasets4d.parallel import each, worker_info
 from datasets4d.text import few
 
 
@@ -27,6 +29,10 @@ class _Case:
     frames: int
     hw: tuple[int, int] | None
     starts: Sequence[int] = ()
+
+    @property
+    def remote(self) -> bool:
+        return any(isinstance(value, LazyArray) and value.reference.remote for value in self.values.values())
 
 
 class Clips:
@@ -66,8 +72,7 @@ class Clips:
             if choice not in valid:
                 raise unknown(f"{name} rule", choice, valid)
         self.length, self.transform, self.size = length, transform, None if size is None else as_size(size)
-        rows: Any = dataset["test"] if isinstance(dataset, Mapping) else dataset
-        rows = list(rows.with_format(None) if hasattr(rows, "with_format") else rows)
+        rows = list_rows(dataset)
         self.columns = self._choose(rows, [columns] if isinstance(columns, str) else columns)
         self._cases = [self._case(row) for row in rows]
         for case in self._cases:
@@ -81,6 +86,15 @@ class Clips:
                 f'{message}. They are left out and listed in `skipped`; short="keep" keeps them', stacklevel=2
             )
         self._ends = list(accumulate(len(case.starts) for case in self._cases))
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Load the readers and kernels now. Forked workers inherit them, and would each spend 0.4 s an epoch on it."""
+        arrays = (value for case in self._cases for value in case.values.values() if isinstance(value, LazyArray))
+        for array in {array.reference.format: array for array in arrays}.values():
+            array.warm_up()
+        if self.size or self.transform or "disparity" in self.columns:
+            resample.warm_up()
 
     def _choose(self, rows: list[Mapping[str, Any]], columns: Iterable[str] | None) -> list[str]:
         arrays = {
@@ -113,16 +127,40 @@ class Clips:
     def __len__(self) -> int:
         return self._ends[-1] if self._ends else 0
 
-    def __getitem__(self, index: int) -> Any:
+    def _locate(self, index: int) -> tuple[_Case, int, int]:
         if not -len(self) <= index < len(self):
             raise IndexError(f"Clip {index} is out of range: there are {len(self)}")
         index = operator.index(index) % len(self)
         position = bisect_right(self._ends, index)
         case = self._cases[position]
         start = case.starts[index - self._ends[position]]
-        stop = case.frames if self.length is None else min(start + self.length, case.frames)
-        remote = any(isinstance(value, LazyArray) and value.remote for value in case.values.values())
-        arrays = each(lambda name: self._read(case, name, start, stop), self.columns, remote=remote)
+        return case, start, case.frames if self.length is None else min(start + self.length, case.frames)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._item(*self._locate(index), {})
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """A DataLoader's batch. In a worker, frames that need no change are decoded straight into its memory."""
+        windows, batches = [self._locate(index) for index in indices], {}
+        for name in self.columns if worker_info() and not (self.size or self.transform) else ():
+            kinds = {_plain_frames(case, name, stop - start) for case, start, stop in windows}
+            if len(kinds) == 1 and (kind := kinds.pop()):
+                batches[name] = shared.allocate((len(windows), *kind[0]), kind[1])
+
+        def item(at: int) -> Any:
+            return self._item(*windows[at], {name: batch[at] for name, batch in batches.items()})
+
+        if self.transform or not any(case.remote for case, _, _ in windows):  # a transform may draw random numbers
+            return [item(at) for at in range(len(windows))]
+        return each(item, range(len(windows)), remote=True)
+
+    def _item(self, case: _Case, start: int, stop: int, places: dict[str, np.ndarray]) -> Any:
+        def read(name: str) -> Any:
+            if name in places:
+                return case.values[name].read(range(start, start + len(places[name])), places[name])
+            return self._read(case, name, start, stop)
+
+        arrays = each(read, self.columns, remote=case.remote)
         clip = Clip({"case": case.name, "start": start, **dict(zip(self.columns, arrays))})
         clip.hw, clip.columns = self.size or case.hw, case.columns
         clip |= {name: side for name, side in zip(("height", "width"), self.size or ()) if name in clip}
@@ -159,6 +197,15 @@ class Clips:
 def _frames(column: Column, value: Any) -> int:
     """T, as an array tells it. `len` needs no file, which the shape of DynPose's depth would."""
     return (np.shape(value)[column.time_axis or 0] if column.time_axis else len(value)) + ("T-1" in (column.axes or ()))
+
+
+def _plain_frames(case: _Case, name: str, count: int) -> tuple[tuple[int, ...], np.dtype] | None:
+    """The shape and dtype of a window that is just its stored frames, else None."""
+    value, column = case.values[name], case.columns.get(name)
+    if not (column and column.time_axis == 0 and isinstance(value, LazyArray) and value.framed):
+        return None
+    shape = (count - ("T-1" in (column.axes or ())), *value.shape[1:])
+    return (shape, value.dtype) if column.rule is not Rule.DISPARITY and value.dtype.isnative else None
 
 
 def _starts(frames: int, length: int | None, hop: int | None, tail: str, short: str) -> Sequence[int]:

@@ -7,7 +7,9 @@ from typing import Any, ClassVar
 import datasets
 import pyarrow as pa
 
-from datasets4d.configs.catalog import Catalog, Names
+from datasets4d.arrays.lazy import lazy_row
+from datasets4d.arrays.reference import Reference
+from datasets4d.configs.catalog import Catalog, Names, Row
 from datasets4d.configs.download import download
 from datasets4d.configs.feature import as_table, features_of
 from datasets4d.configs.geo4d_names import Overrides
@@ -71,11 +73,18 @@ class CaseBuilder(datasets.ArrowBasedBuilder):
         for shard in shards:
             yield shard, as_table(self.catalog.shard_rows(shard), self._schema)
 
+    def decoded_rows(self, shards: list[int]) -> Iterator[tuple[int, Row]]:
+        """What `_generate_tables` decodes to. Unformatted iteration takes these, and skips Arrow."""
+        blank = dict.fromkeys(self.catalog.columns)
+        for shard in shards:
+            for row in self.catalog.shard_rows(shard):
+                yield shard, blank | lazy_row({name: value for name, value in row.items() if name in blank})
+
     def download_and_prepare(self, *args: Any, **options: Any) -> None:
         """Make every row, and fetch the files that they refer to into the Hub cache."""
-        tables = [table for _, table in self._generate_tables(list(range(len(self.catalog.shards))))]
-        self._table = pa.concat_tables(tables).combine_chunks() if tables else self._schema.empty_table()
-        download(self._table)
+        rows = self.catalog.all_rows()
+        download(value for row in rows for value in row.values() if isinstance(value, Reference))
+        self._table = as_table(rows, self._schema)
 
     def as_dataset(self, split: str | None = None, *args: Any, **options: Any) -> Any:
         """The prepared rows, or a dict of the one split."""

@@ -1,4 +1,4 @@
-"""What the cases of any source have in common: selection, shards, and rows as Arrow tables."""
+"""What the cases of any source have in common: selection, shards, and learning ahead."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -98,6 +98,10 @@ class Catalog(ABC):
         """The rows of one shard."""
         self.learn_from(shard)
         return self.rows(self.shards[shard])
+
+    def all_rows(self) -> list[Row]:
+        """The rows of every shard."""
+        return [row for shard in range(len(self.shards)) for row in self.shard_rows(shard)]
 
 
 def schema_columns(config: str, columns: Names) -> list[str]:

@@ -1,26 +1,21 @@
 """Fetching the Hub files that rows refer to."""
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from collections.abc import Iterable
+
 from datasets.utils import tqdm
 
-from datasets4d.arrays.reference import STRUCT, Reference
+from datasets4d.arrays.reference import Reference
 from datasets4d.parallel import each
 from datasets4d.storage import source_at
 from datasets4d.storage.folder import inside
 
 
-def download(table: pa.Table) -> None:
-    """Fetch the table's Hub files into the Hub cache, where their references then find them."""
-    remote = [
-        column.filter(pc.starts_with(pc.struct_field(column, "source"), "hf://"))
-        for column in table.columns
-        if column.type == STRUCT
-    ]
+def download(references: Iterable[Reference]) -> None:
+    """Fetch their Hub files into the Hub cache, where they then find them."""
     files = {
         (reference.source or "", inside(reference.source, path)): size
-        for column in remote
-        for reference in map(Reference.from_struct, column.to_pylist())
+        for reference in references
+        if reference.remote
         for path, size in reference.files().items()
     }
     if not files:

@@ -1,6 +1,7 @@
 """A geo4d set's manifest: its cases, their paths and their settings."""
 
 import json
+import operator
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from datasets4d import limits
 from datasets4d.arrays import cameras
 from datasets4d.configs.geo4d_names import NameTable, Overrides, summary
 from datasets4d.configs.schema import GEO4D
-from datasets4d.errors import DataError, blame
+from datasets4d.errors import DataError
 from datasets4d.storage import Source
 from datasets4d.storage.files import read_json
 from datasets4d.storage.folder import inside, join
@@ -122,12 +123,12 @@ class Manifest:
     def value(self, case: str, role: str, kind: str, *objects: Any) -> Any:
         """A setting of the case, or else of the protocol or of `objects`, as a column's dtype; or None."""
         value = self.names.find(role, self.entries[case].record, *(objects or [self.protocol]))
-        if value is None or (kind == "string" and type(value) is str):
-            return value
-        with blame(
-            f"{self.name}, case {case!r}", f"{role} cannot be {value!r:.200}", ValueError, TypeError, ArithmeticError
-        ):
+        if value is None:
+            return None
+        try:
             return _CONVERT[kind](value)
+        except (ValueError, TypeError, ArithmeticError) as error:
+            raise DataError(f"{self.name}, case {case!r}: {role} cannot be {value!r:.200} ({error})") from None
 
     @cached_property
     def _camera_size(self) -> dict[str, Any]:
@@ -153,7 +154,7 @@ class Manifest:
         height, width = (self.value(case, role, "int64") for role in ("height", "width"))
         if height is None or width is None:
             height, width = (self.value(case, role, "int64", self._camera_size) for role in ("height", "width"))
-        limits.check_array(self.name, (height, width, 3), "uint8", limits.FRAME_BYTES)
+        limits.check(self.name, "a picture", 3 * height * width, limits.FRAME_BYTES)
         return height, width
 
     @cached_property
@@ -193,7 +194,7 @@ class Manifest:
 
 
 def _whole(value: Any) -> int:
-    number = Fraction(value)
+    number = Fraction(value) if isinstance(value, str | float) else operator.index(value)
     if isinstance(value, bool) or number.denominator != 1 or not 0 < number < 2**62:
         raise ValueError("it must be a positive whole number")
     return int(number)

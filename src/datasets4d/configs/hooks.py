@@ -41,6 +41,24 @@ def _holds_lazy(values: Any) -> bool:
     return listed and LazyArray in map(type, values)
 
 
+def _iterate(original: Any, self: Any) -> Any:
+    """Take decoded rows straight from our builder when no step in between needs Arrow.
+
+    `datasets` would convert each table back a row at a time, which costs several times as much as making the rows.
+    """
+    streams, inner = datasets.iterable_dataset, self.ex_iterable
+    while type(inner) is streams.RebatchedArrowExamplesIterable:
+        inner = inner.ex_iterable
+    builder: Any = getattr(getattr(inner, "generate_tables_fn", None), "__self__", None)
+    if not hasattr(builder, "decoded_rows") or self.features != builder.info.features:
+        return original(self)
+    if self.formatting and self.formatting.format_type:
+        return original(self)
+    direct = streams.ExamplesIterable(builder.decoded_rows, inner.kwargs)
+    direct._state_dict = inner._state_dict  # both count shards and rows, so stopping and resuming work as before
+    return iter(direct)
+
+
 def install(feature_type: type) -> None:
     """Wrap the places where `datasets` would read a lazy array, and make sure that it worked."""
     feature = feature_type(local=True)  # a lazy array that exists has passed its own feature's test of trust
@@ -76,6 +94,7 @@ def install(feature_type: type) -> None:
     def consolidate(original: Any, self: Any, column: Any) -> Any:
         return column if _holds_lazy(column) else original(self, column)
 
+    _wrap("iterable_dataset", "FormattedExamplesIterable.__iter__", _iterate)
     _wrap("features.features", "_cast_to_python_objects", cast)
     _wrap("arrow_writer", "TypedSequence.__init__", start_column)
     _wrap("iterable_dataset", "_infer_features_from_batch", infer)

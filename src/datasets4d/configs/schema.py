@@ -193,7 +193,7 @@ def previews_of(config: str) -> dict[str, str]:
             "preview_tracks": "The tracks up to the middle frame",
         }
     return {
-        "preview_video": "The source's middle frame",
+        "preview_video": "The source's middle frame, or without a target its first",
         "preview_target": "The target's middle frame",
         "preview_cameras": "The camera paths from above and from the side",
     }

@@ -71,7 +71,6 @@ def demo(keep: Path | None) -> None:
             )
         )
         clips = Clips(streams["real"], 8, hop=1, columns=["video", "flow", "disparity", "tracks"], size=(256, 256))
-        clips[0]  # compiles the kernels once, for all workers and outside the timing
         how, batches = _batches(clips)
         print(f"\nStreaming {len(clips)} clips of `real` {how}:", flush=True)
         shapes: dict[str, Any] = {}

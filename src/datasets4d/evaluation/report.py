@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from datasets4d.configs.rows import list_rows, one_split
 from datasets4d.errors import unknown
 from datasets4d.text import few, table
 
@@ -53,11 +54,11 @@ def _group(cases: Sequence[tuple[str, float | None]]) -> Group:
 
 def _named(datasets: Any) -> dict[str, Any]:
     if isinstance(datasets, Mapping) and set(datasets) != {"test"}:
-        return {name: rows["test"] if isinstance(rows, Mapping) else rows for name, rows in datasets.items()}
+        return dict(datasets)
     several = isinstance(datasets, list | tuple) and all(hasattr(rows, "info") or "test" in rows for rows in datasets)
     named: dict[str, Any] = {}
     for given in datasets if several else [datasets]:
-        rows = given["test"] if isinstance(given, Mapping) else given
+        rows = one_split(given)
         name = getattr(rows, "config_name", None) or "cases"
         if named.setdefault(name, rows) is not rows:
             raise ValueError(f"Two datasets are called {name!r}. Pass a dict that names each")
@@ -70,10 +71,8 @@ def report(scores: Mapping[str, Any], datasets: Any, *, by: str | Iterable[str] 
     `datasets` is one dataset, a list of them, or a dict by name. `scores` maps each case to its score, or each set's
     name to such a mapping. A case that is left out, None or NaN counts as unscored.
     """
-    sets = _named(datasets)
-    plain = {name: own.with_format(None) if hasattr(own, "info") else own for name, own in sets.items()}
     # A row's own `config` keeps the sets apart in a dataset that was concatenated from several.
-    rows = [(row.get("config") or name, row) for name, own in plain.items() for row in own]
+    rows = [(row.get("config") or name, row) for name, own in _named(datasets).items() for row in list_rows(own)]
     nested = any(isinstance(value, Mapping) for value in scores.values())
     given: Mapping[Any, Any] = (
         {(name, case): score for name in scores for case, score in scores[name].items()} if nested else scores

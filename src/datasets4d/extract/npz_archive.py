@@ -27,10 +27,10 @@ class NpzArchive:
         self.label = self._file.name
 
     def array(self, name: str) -> np.ndarray:
-        return self._read(name, self._member(self._entry(self._open(), name)))
+        return self._read(name, self._member(self._entry(open_archive(View(self._file)), name)))
 
     def rows(self, name: str) -> Rows:
-        archive = self._open()
+        archive = open_archive(View(self._file))
         entry = self._entry(archive, name)
         member = locate(self.label, entry)
         with self._readable(name):
@@ -44,17 +44,8 @@ class NpzArchive:
         )
 
     def series(self, *names: str) -> list[Series]:
-        entries = self._open().infolist()
+        entries = open_archive(View(self._file)).infolist()
         return [self._series(name, entries) for name in names]
-
-    def _open(self) -> zipfile.ZipFile:
-        archive = open_archive(View(self._file))
-        # After a damaged length zipfile skips the entries that follow, and the object would just end early.
-        end = self._file.size - len(archive.comment)
-        signature, stated = struct.unpack("<4s6xH10x", self._file.read(end - 22, end))
-        if signature == b"PK\5\6" and stated not in (found := len(archive.infolist()), 0xFFFF):
-            raise DataError(f"{self.label}: its table of contents is corrupt: it lists {found} of {stated} members")
-        return archive
 
     def _series(self, name: str, entries: list[zipfile.ZipInfo]) -> Series:
         pattern = re.compile(rf"{name}_([0-9]{{1,18}})(\.npy)?")

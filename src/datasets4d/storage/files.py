@@ -118,7 +118,7 @@ def _number(text: str) -> int | float:
     return int(value) if whole else value
 
 
-def parse_json(name: str, text: bytes | bytearray) -> Any:
+def parse_json(name: str, text: bytes | bytearray, *, numbers_as_written: bool = False) -> Any:
     """JSON as people save it: 81.0 is 81, and a key that is given twice with two values is refused."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -128,9 +128,9 @@ def parse_json(name: str, text: bytes | bytearray) -> Any:
         return found
 
     with blame(name, "not valid JSON", ValueError, RecursionError):
-        return json.loads(text, parse_float=_number, object_pairs_hook=unique)
+        return json.loads(text, parse_float=None if numbers_as_written else _number, object_pairs_hook=unique)
 
 
-def read_json(file: File) -> Any:
+def read_json(file: File, **options: bool) -> Any:
     """The file's JSON value."""
-    return parse_json(file.name, file.read_all(limits.TEXT_BYTES))
+    return parse_json(file.name, file.read_all(limits.TEXT_BYTES), **options)

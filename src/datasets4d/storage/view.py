@@ -6,7 +6,7 @@ from typing import Any
 from datasets4d.parallel import each
 from datasets4d.storage.files import File
 
-BLOCK = 8 << 10  # headers and index nodes are smaller, and often neighbours
+BLOCK = 4 << 10  # headers and index nodes are smaller, and often neighbours
 SMALL = 96 << 10  # a file up to this size is cheaper in one request than in several
 
 

@@ -13,7 +13,7 @@ from datasets4d.configs.schema import columns_of
 
 def info(catalog: Catalog) -> dict[str, Any]:
     """The summary as a JSON value. It comes from the rows, so no array is read."""
-    rows = [row for shard in range(len(catalog.shards)) for row in catalog.shard_rows(shard)]
+    rows = catalog.all_rows()
     columns: dict[str, dict[str, Any]] = {}
     files: dict[tuple[str, str], int] = {}
     for name, column in columns_of(catalog.config).items():

@@ -53,7 +53,7 @@ class Panels:
 
         names = [name for name in self.names if name not in ("cameras", "tracks")]
         names += ["flow_valid"] * ("flow" in names and "flow_valid" in self.row)
-        return dict(zip(names, each(small, names, remote=any(self.row[name].remote for name in names))))
+        return dict(zip(names, each(small, names, remote=any(self.row[name].reference.remote for name in names))))
 
     def draw(self, frames: Sequence[int]) -> Pictures:
         """Every panel at these frames."""

@@ -27,9 +27,10 @@ def _embedded(picture: Image.Image, format: str, **options: Any) -> dict[str, An
 
 def previews(row: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, dict[str, Any]]:
     """The wanted previews that the row has the columns for, as values of `datasets.Image`. Only one frame is read."""
-    middle = [(row["num_frames"] or 1) // 2]
-    panels = Panels(row, middle, SIDE, [panel for panel, name in _OF_PANEL.items() if name in wanted])
-    found = {_OF_PANEL[panel]: _embedded(only, "JPEG", quality=80) for panel, (only,) in panels.draw(middle).items()}
+    # The middle shows motion and a target's own view. With neither, the first frame saves decoding half a video.
+    frame = [(row["num_frames"] or 1) // 2 if "preview_flow" in wanted or row.get("target_video") is not None else 0]
+    panels = Panels(row, frame, SIDE, [panel for panel, name in _OF_PANEL.items() if name in wanted])
+    found = {_OF_PANEL[panel]: _embedded(only, "JPEG", quality=80) for panel, (only,) in panels.draw(frame).items()}
     if "preview_cameras" in wanted and panels.cameras:
         found["preview_cameras"] = _embedded(draw_cameras(panels.cameras, (160, SIDE)), "PNG", compress_level=3)
     return found
