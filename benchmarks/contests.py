@@ -319,7 +319,8 @@ def commands(data: Data, server: Server) -> Iterator[Contest]:
     root, hundred, out = data.typical(), data.many(100), Path(tempfile.mkdtemp())
     case, package = min(root.glob("real/*")), built(root, "--local")
     first = "next(iter({}.load_dataset({!r}, 'real', split='test', streaming=True{})))"
-    baseline = command("-c", f"import datasets; {first.format('datasets', str(package), '')}")
+    leave = "; import os; os._exit(0)"  # the clock stops at the first row or frame, not after Python has cleaned up
+    baseline = command("-c", f"import datasets; {first.format('datasets', str(package), '')}{leave}")
     routes = {
         "folder": f"import datasets4d; {first.format('datasets4d', str(root), '')}",
         "package": f"import datasets4d; {first.format('datasets4d', str(package), '')}",
@@ -333,7 +334,7 @@ def commands(data: Data, server: Server) -> Iterator[Contest]:
     for route, script in routes.items():
         yield Contest(
             f"import to first flow frame: {route}",
-            lambda script=script: command("-c", f"{script}['flow'][0]"),
+            lambda script=script: command("-c", f"{script}['flow'][0]{leave}"),
             "stock `datasets`, first row",
             lambda: baseline,
             "+0.7 s",

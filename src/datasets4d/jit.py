@@ -1,9 +1,17 @@
 """How every numba kernel is compiled."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
-import numba
+# numba's import makes many objects and no garbage. With torch loaded, the collections that it sets off double its time.
+_collecting = gc.isenabled()
+gc.disable()
+try:
+    import numba
+finally:
+    if _collecting:
+        gc.enable()
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -139,7 +139,8 @@ def _decode(file: File, video: dict[str, Any], places: dict[int, list[int]], out
     wanted, count, size = sorted(places), video["shape"][0], out[0].nbytes
     decoder = decoded.pop((file.identity, "decoder"))
     # A decoder with threads must not be alive at a `fork`, so one is used only where there is nothing to resume.
-    threads = cores() if decoder is None and wanted[-1] - wanted[0] > count // 2 else 1
+    whole = decoder is None and wanted[-1] - wanted[0] > count // 2
+    threads = min(cores() + 1, 16) if whole and cores() > 1 else 1  # FFmpeg's own choice: one is always waiting
     decoder = decoder or _Decoder(video, threads)
     try:
         for frame, picture in zip(wanted, decoder.frames(file, wanted)):

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
 
-intrinsic: Any = extending.intrinsic  # its hints count the typing context, which callers do not pass
+from datasets4d.jit import numba
+
+types = numba.types
+intrinsic: Any = numba.extending.intrinsic  # its hints count the typing context, which callers do not pass
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
