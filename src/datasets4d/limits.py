@@ -11,7 +11,8 @@ from datasets4d.errors import DataError
 ARRAY_BYTES = 64 << 30  # an array that is read frame by frame
 MEMBER_BYTES = 8 << 30  # an array that is read whole: a member of an archive
 FRAME_BYTES = 1 << 30  # one frame or one HDF5 chunk
-TEXT_BYTES = 256 << 20  # a manifest, a camera file or an archive's table of contents
+TEXT_BYTES = 256 << 20  # a manifest or a camera file
+CONTENTS_BYTES = 32 << 20  # an archive's table of contents
 FRAMES = 100_000
 MEMBERS = 200_000  # in one archive
 

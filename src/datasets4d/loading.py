@@ -7,10 +7,10 @@ from typing import Any
 import datasets
 
 from datasets4d.configs.builder import CaseBuilder, check_split
-from datasets4d.configs.catalog import Names
 from datasets4d.configs.geo4d_names import Overrides
 from datasets4d.configs.schema import columns_of
 from datasets4d.hub.sources import any_catalog
+from datasets4d.selection import Names
 from datasets4d.storage import Location, Token, open_source
 from datasets4d.storage.trust import Root
 

@@ -14,7 +14,7 @@ from datasets4d.storage.view import View
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
-_END = struct.Struct("<4s6xH10x")
+_END = struct.Struct("<4s6xHI6x")
 _BEST_RATIO = 1032  # deflate cannot shrink anything more
 
 
@@ -31,13 +31,14 @@ class Member(NamedTuple):
 def open_archive(view: View) -> zipfile.ZipFile:
     """The archive, with its table of contents read."""
     name = view.file.name
+    view.seek(max(0, view.file.size - _END.size))
+    signature, stated, contents = _END.unpack(view.read(_END.size).ljust(_END.size))
+    plain = signature == b"PK\5\6"  # no comment follows the last record
+    limits.check(name, "its table of contents", contents * plain, limits.CONTENTS_BYTES)
     with blame(name, "not a zip archive, or a truncated one", *ZIP_ERRORS):
         archive = zipfile.ZipFile(view)
-    limits.check(name, "the archive", len(archive.infolist()), limits.MEMBERS, "members")
-    # After a damaged length zipfile skips the entries that follow, without a word.
-    view.seek(max(0, view.file.size - len(archive.comment) - _END.size))
-    signature, stated = _END.unpack(view.read(_END.size))
-    if signature == b"PK\5\6" and stated not in (found := len(archive.infolist()), 0xFFFF):
+    limits.check(name, "the archive", found := len(archive.infolist()), limits.MEMBERS, "members")
+    if plain and stated not in (found, 0xFFFF):  # after a damaged length zipfile skips what follows, without a word
         raise DataError(f"{name}: its table of contents is corrupt: it lists {found} of {stated} members")
     return archive
 

@@ -16,7 +16,6 @@ from datasets4d.arrays.reference import Reference
 from datasets4d.errors import DataError, blame
 from datasets4d.jit import kernel
 from datasets4d.parallel import each, unforked
-from datasets4d.storage import source_at
 from datasets4d.storage.memory import decoded
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
@@ -123,4 +122,4 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
                 plane = pixels[..., channel if channels == 4 else 0]
                 out[position, ..., channel] = plane if plane.itemsize == 1 else plane >> 8
 
-    each(fill, range(len(frames)), remote=source_at(reference.source or "").remote)
+    each(fill, range(len(frames)), remote=reference.remote)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
 from datasets4d import limits
 from datasets4d.errors import DataError
@@ -66,7 +65,7 @@ class Reference(NamedTuple):
         return cls(**values)
 
     def to_struct(self) -> dict[str, Any]:
-        """The value for `STRUCT`."""
+        """The value that a row stores."""
         return dict(zip(_NAMES, self), version=VERSION)
 
     def but(self, **changes: Any) -> Self:
@@ -80,8 +79,9 @@ class Reference(NamedTuple):
 
     @property
     def remote(self) -> bool:
-        """Whether the array is in a Hub repo."""
-        return (self.source or "").startswith("hf://")
+        """Whether reading the array waits for the network: it is in a Hub repo, and has not been downloaded."""
+        last = f"{self.path}/{self.names[-1]}" if self.format == "png" and self.names else self.path
+        return self.source is not None and source_at(self.source).needs_network(last or "")
 
     def files(self) -> dict[str, int | None]:
         """The size, where it is known, of each file that holds a part of the array, by path."""
@@ -138,18 +138,4 @@ def dtype_name(dtype: np.dtype) -> str:
 
 _DTYPES = {dtype_name(np.dtype(order + code)) for order in "<>" for code in "?bBhHiIqQefd"}
 _NAMES = dict.fromkeys(Reference._fields)
-_INTEGERS = pa.list_(pa.int64())
-_TYPES = {
-    "size": pa.int64(),
-    "shape": _INTEGERS,
-    "grid": _INTEGERS,
-    "frames": _INTEGERS,
-    "names": pa.list_(pa.string()),
-    "offsets": _INTEGERS,
-    "lengths": _INTEGERS,
-    "codecs": _INTEGERS,
-    "crc": pa.int64(),
-    "data": pa.binary(),
-}
-_NUMERIC = _TYPES.keys() - {"data"}
-STRUCT = pa.struct({"version": pa.int64(), **{name: _TYPES.get(name, pa.string()) for name in _NAMES}})
+_NUMERIC = {"size", "shape", "grid", "frames", "names", "offsets", "lengths", "codecs", "crc"}

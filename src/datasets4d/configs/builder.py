@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from datasets4d.arrays.lazy import lazy_row
 from datasets4d.arrays.reference import Reference
-from datasets4d.configs.catalog import Catalog, Names, Row
+from datasets4d.configs.catalog import Catalog, Row
 from datasets4d.configs.download import download
 from datasets4d.configs.feature import as_table, features_of
 from datasets4d.configs.geo4d_names import Overrides
 from datasets4d.configs.schema import CONFIGS
 from datasets4d.configs.sources import open_catalog
 from datasets4d.errors import unknown
+from datasets4d.selection import Names
 from datasets4d.storage import Location, Token, open_source
 
 SPLIT = "test"

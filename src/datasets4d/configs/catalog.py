@@ -1,49 +1,22 @@
-"""What the cases of any source have in common: selection, shards, and learning ahead."""
+"""What the cases of any source have in common: shards, and learning ahead."""
 
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from fnmatch import filter as matching
 from functools import cached_property
 from itertools import groupby, islice
 from typing import Any, Self
 
 from datasets4d.configs.schema import columns_of
-from datasets4d.errors import DataError, unknown
+from datasets4d.errors import DataError
 from datasets4d.parallel import each
+from datasets4d.selection import Names, choose_columns
 from datasets4d.storage import Source
 
-Names = str | Iterable[str] | None
 Row = dict[str, Any]  # by column: a scalar, a Reference, or None
 
 MOST_AHEAD = 64  # shards whose files are learned in one go
-
-
-def as_list(names: Any) -> list[Any]:
-    """One name or path, or many, as a list."""
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-
-
-def choose_columns(valid: Iterable[str], columns: Names) -> list[str]:
-    """The named columns and `case`, in the schema's order."""
-    valid = list(valid)
-    chosen = valid if columns is None else ["case", *as_list(columns)]
-    for name in chosen:
-        if name not in valid:
-            raise unknown("column", name, valid)
-    return [name for name in valid if name in chosen]
-
-
-def choose_cases(valid: Iterable[str], cases: Names) -> list[str]:
-    """The cases that these names or glob patterns match, in the source's order. Each must match one."""
-    known = dict.fromkeys(valid)
-    chosen: set[str] = set(known if cases is None else ())
-    for pattern in () if cases is None else as_list(cases):
-        if not (found := [pattern] if pattern in known else matching(known, str(pattern))):
-            raise unknown("case", pattern, known)
-        chosen.update(found)
-    return [case for case in known if case in chosen]
 
 
 class Catalog(ABC):

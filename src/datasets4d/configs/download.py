@@ -6,7 +6,7 @@ from datasets.utils import tqdm
 
 from datasets4d.arrays.reference import Reference
 from datasets4d.parallel import each
-from datasets4d.storage import source_at
+from datasets4d.storage import PINNED, source_at
 from datasets4d.storage.folder import inside
 
 
@@ -15,7 +15,7 @@ def download(references: Iterable[Reference]) -> None:
     files = {
         (reference.source or "", inside(reference.source, path)): size
         for reference in references
-        if reference.remote
+        if PINNED.fullmatch(reference.source or "")
         for path, size in reference.files().items()
     }
     if not files:
@@ -25,7 +25,13 @@ def download(references: Iterable[Reference]) -> None:
     ) as bar:
 
         def fetch(file: tuple[str, str]) -> None:
-            source_at(file[0]).download(file[1], files[file])
-            bar.update(files[file] or 0)
+            counted = []
+
+            def progress(count: int) -> None:
+                counted.append(count)
+                bar.update(count)
+
+            source_at(file[0]).download(file[1], files[file], progress if files[file] else None)
+            bar.update((files[file] or 0) - sum(counted))  # all of a file that was there already
 
         each(fetch, list(files), remote=True)

@@ -9,10 +9,11 @@ from typing import Any
 
 from datasets4d import limits
 from datasets4d.arrays.reference import Reference
-from datasets4d.configs.catalog import Catalog, Names, Row, as_list, choose_cases, schema_columns
+from datasets4d.configs.catalog import Catalog, Row, schema_columns
 from datasets4d.configs.estimates_trees import FILES, MASK, NOTES, VIDEO, Place, find_cases
 from datasets4d.configs.schema import ESTIMATES_COLUMNS, ESTIMATES_REPO, VIDEO_REPOS, Column
 from datasets4d.errors import DataError, Refused, Unreachable, blame
+from datasets4d.selection import Names, as_list, choose_cases
 from datasets4d.storage import File, Location, Source, Token, open_source
 from datasets4d.storage.files import parse_json
 

@@ -11,10 +11,18 @@ import pyarrow as pa
 from datasets.features.features import register_feature
 
 from datasets4d.arrays.lazy import LazyArray
-from datasets4d.arrays.reference import STRUCT, Reference
+from datasets4d.arrays.reference import Reference
 from datasets4d.configs import hooks
 from datasets4d.configs.schema import Column, columns_of, previews_of
 from datasets4d.storage.trust import Root, roots_of, tokens, trusted
+
+_TYPES = {
+    **dict.fromkeys(("version", "size", "crc"), pa.int64()),
+    **dict.fromkeys(("shape", "grid", "frames", "offsets", "lengths", "codecs"), pa.list_(pa.int64())),
+    "names": pa.list_(pa.string()),
+    "data": pa.binary(),
+}
+STRUCT = pa.struct({name: _TYPES.get(name, pa.string()) for name in ("version", *Reference._fields)})
 
 
 @dataclass

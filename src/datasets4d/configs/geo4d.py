@@ -11,12 +11,13 @@ import numpy as np
 
 from datasets4d import limits
 from datasets4d.arrays.reference import Reference
-from datasets4d.configs.catalog import Catalog, Names, Row, choose_cases, schema_columns
+from datasets4d.configs.catalog import Catalog, Row, schema_columns
 from datasets4d.configs.geo4d_manifest import Entry, Manifest
 from datasets4d.configs.geo4d_names import PATTERNS, SETS
 from datasets4d.configs.geo4d_sequence import Sequence, camera_reference
 from datasets4d.configs.schema import ANALYSIS
 from datasets4d.errors import DataError
+from datasets4d.selection import Names, choose_cases
 from datasets4d.storage import Source
 
 MOST_LISTINGS = 4  # with more top folders than this, one listing of the whole set takes fewer requests

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from datasets4d.arrays.cameras import KEYS
-from datasets4d.configs.catalog import as_list
 from datasets4d.configs.schema import ANALYSIS
 from datasets4d.errors import DataError, unknown
+from datasets4d.selection import as_list
 from datasets4d.storage import Location
 from datasets4d.storage.files import LocalFile, read_json
 from datasets4d.text import few

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from datasets4d.configs.catalog import Catalog, Names
+from datasets4d.configs.catalog import Catalog
 from datasets4d.configs.estimates import EstimatesCatalog, extra_sources_of
 from datasets4d.configs.estimates_trees import find_cases
 from datasets4d.configs.geo4d import Geo4dCatalog
 from datasets4d.configs.geo4d_manifest import Manifest, find_set, named_set
 from datasets4d.configs.geo4d_names import Overrides
 from datasets4d.configs.schema import ESTIMATES, GEO4D
+from datasets4d.selection import Names
 from datasets4d.storage import Location, Source, Token
 
 

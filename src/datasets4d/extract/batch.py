@@ -8,10 +8,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from datasets4d.extract.cases import Fetch, find_worlds, select
+from datasets4d.extract.cases import Fetch, find_worlds
 from datasets4d.extract.devices import DeviceError, open_rasteriser
 from datasets4d.extract.output import is_finished
 from datasets4d.extract.ranks import Rank
+from datasets4d.selection import choose_cases
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.1f}/{total} cases [{elapsed}, {remaining} left]"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -23,7 +24,7 @@ def extract_cases(wanted: Sequence[str], *, data: str, out: Path, device: str, o
     try:
         rank = Rank.from_environment()
         worlds = find_worlds(data)
-        cases = rank.share(select(list(worlds), wanted))
+        cases = rank.share(choose_cases(worlds, wanted or None))
         todo = {case: worlds[case] for case in cases if overwrite or not is_finished(out / case)}
         written = _extract(todo, out, device, overwrite, rank) if todo else 0
         failed = len(todo) - written

@@ -1,12 +1,11 @@
 """Finding worlds under `--data`."""
 
 import os
-from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from datasets4d.errors import DataError, unknown
+from datasets4d.errors import DataError
 
 HUB_REPO = "4DCodeBench/Dataset-Synthetic"
 
@@ -21,16 +20,6 @@ def find_worlds(data: str) -> dict[str, Fetch]:
     if not worlds:
         raise DataError(f"{data}: holds neither synthetic/<case>/world/ nor worlds/<case>.h5")
     return worlds
-
-
-def select(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    """The cases that match any of the names or glob patterns `wanted`; all of them when there are none."""
-    chosen = set() if wanted else set(names)
-    for pattern in wanted:
-        if not (matches := [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]):
-            raise unknown("case", pattern, names)
-        chosen.update(matches)
-    return sorted(chosen)
 
 
 def _in_folder(data: Path) -> dict[str, Fetch]:

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from datasets4d import limits
 from datasets4d.arrays.reference import VERSION, Reference
-from datasets4d.configs.catalog import Catalog, Names, Row, choose_cases, choose_columns
+from datasets4d.configs.catalog import Catalog, Row
 from datasets4d.configs.schema import columns_of, previews_of
 from datasets4d.errors import DataError, blame, unknown
+from datasets4d.selection import Names, choose_cases, choose_columns
 from datasets4d.storage import Source, Token
 from datasets4d.storage.files import read_json
 from datasets4d.storage.folder import inside
@@ -80,10 +78,13 @@ class PackageCatalog(Catalog):
     def learn_from(self, shard: int) -> None:
         """One file holds many shards' rows, so there is nothing to learn ahead."""
 
-    def _part(self, path: str) -> pa.Table:
+    def _part(self, path: str) -> Any:
+        import pyarrow as pa  # the commands ask every source whether it is a package, and most are not
+        import pyarrow.parquet as pq
+
         with self.sources[0].open(path) as file:
 
-            def read() -> pa.Table:
+            def read() -> Any:
                 with blame(file.name, "not readable as Parquet", pa.ArrowException, OSError):
                     parquet = pq.ParquetFile(pa.BufferReader(pa.py_buffer(file.read_all(PART_BYTES))))
                     groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))

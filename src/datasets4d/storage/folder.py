@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -54,8 +54,12 @@ class Source(ABC):
         """Open a file. Giving its `size` saves a remote source a request."""
 
     @abstractmethod
-    def download(self, path: str, size: int | None = None) -> Path:
-        """The file's place on this machine, fetched first if it is remote."""
+    def download(self, path: str, size: int | None = None, progress: Callable[[int], object] | None = None) -> Path:
+        """The file's place on this machine, fetched first if it is remote. `progress` is told of new bytes."""
+
+    def needs_network(self, path: str) -> bool:
+        """Whether the file is not on this machine."""
+        return self.remote
 
     def is_repo(self, repo: str) -> bool:
         """Whether this is the Hub repo `org/name`, at any commit."""
@@ -106,7 +110,7 @@ class Folder(Source):
     def open(self, path: str, size: int | None = None) -> File:
         return LocalFile(f"{self.uri}/{path}")
 
-    def download(self, path: str, size: int | None = None) -> Path:
+    def download(self, path: str, size: int | None = None, progress: Callable[[int], object] | None = None) -> Path:
         return Path(self.uri, path)
 
 

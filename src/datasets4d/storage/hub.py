@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from multiprocessing.context import get_spawning_popen
 from pathlib import Path
@@ -76,6 +76,9 @@ class Hub(Source):
     def _cached(self, path: str) -> str:
         return f"{constants.HF_HUB_CACHE}/datasets--{self.repo.replace('/', '--')}/snapshots/{self.commit}/{path}"
 
+    def needs_network(self, path: str) -> bool:
+        return not _whole(Path(self._cached(path)), None)
+
     def open(self, path: str, size: int | None = None) -> File:
         cached = Path(self._cached(path))
         if _whole(cached, size):
@@ -83,23 +86,27 @@ class Hub(Source):
         url = hf_hub_url(self.repo, path, repo_type="dataset", revision=self.commit, endpoint=constants.ENDPOINT)
         return HubFile(f"{self.uri}/{path}", url, tokens.get(self.uri), size)
 
-    def download(self, path: str, size: int | None = None) -> Path:
+    def download(self, path: str, size: int | None = None, progress: Callable[[int], object] | None = None) -> Path:
         cached = Path(self._cached(path))
         if _whole(cached, size):
             return cached
+
+        class Relay(tqdm):
+            """Callers show one bar for all their files."""
+
+            def __init__(self, *args: Any, **options: Any) -> None:
+                super().__init__(disable=True)
+
+            def update(self, n: Any = 1) -> None:
+                if progress:
+                    progress(n)
+
         return Path(
             hf_hub_download(
                 self.repo, path, repo_type="dataset", revision=self.commit, token=tokens.get(self.uri),
-                endpoint=constants.ENDPOINT, force_download=cached.exists(), tqdm_class=_Silent,
+                endpoint=constants.ENDPOINT, force_download=cached.exists(), tqdm_class=Relay,
             )
         )  # fmt: skip
-
-
-class _Silent(tqdm):
-    """Callers show one bar for all their files."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(disable=True)
 
 
 def _whole(cached: Path, size: int | None) -> bool:
