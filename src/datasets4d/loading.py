@@ -8,7 +8,7 @@ import datasets
 
 from datasets4d.configs.builder import CaseBuilder, check_split
 from datasets4d.configs.geo4d_names import Overrides
-from datasets4d.configs.schema import columns_of
+from datasets4d.configs.schema import ESTIMATES, columns_of
 from datasets4d.hub.sources import any_catalog
 from datasets4d.selection import Names
 from datasets4d.storage import Location, Token, open_source
@@ -54,6 +54,8 @@ def load_dataset(
         )
     columns_of(name)
     check_split(split)
+    if extra_sources and name not in ESTIMATES:
+        raise ValueError(f"extra_sources adds files to `real` and `synthetic`; a case of {name!r} has one source")
     source = open_source(path, revision=revision, token=token)
     catalog = any_catalog(
         name, source, columns=columns, cases=cases, extra_sources=extra_sources, root=root, token=token, names=names

@@ -137,3 +137,14 @@ def test_what_cannot_be_aligned_says_so(sample):
         assert "depth" not in Clips(rows, size=(8, 8))[0]
     with pytest.raises(ValueError, match="'normals' has the picture's size"):
         flip({"video": np.zeros((1, H, W, 3), "u1"), "normals": np.zeros((1, H, W, 3))})
+
+
+def test_columns_that_a_map_moved_or_renamed_are_not_misplaced(sample):
+    row = first(sample, "real", columns=["flow", "tracks", "video"])
+    halved = row | {"flow": row["flow"][:, ::2, ::2]}
+    assert_same(*(Clips([own], 2, columns="video", size=(8, 8))[0]["video"] for own in (halved, row)))
+    for other in ("video", "tracks"):
+        with pytest.raises(ValueError, match="cannot move together"):
+            Clips([halved], 2, columns=["flow", other], size=(8, 8))[0]
+    with pytest.raises(ValueError, match="'motion' seems to have a time axis"):
+        Clips([row | {"motion": row["flow"]}], 2)

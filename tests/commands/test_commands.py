@@ -147,3 +147,10 @@ def test_flow_has_one_colour_scale(tmp_path):
     )
     slow, fast = Panels(first(tmp_path, "real", columns="flow"), [0, 1], 4).draw([0, 1])["flow"]
     assert (slow.getpixel((0, 0)), fast.getpixel((0, 0))) == ((255, 192, 192), (255, 0, 0))
+
+
+def test_show_draws_around_an_unreadable_depth_frame(run, editable, tmp_path, caplog):
+    path = editable / "dynpose_eval/source/generated_1/extras/depth.zip"
+    path.write_bytes(path.read_bytes()[:60] + b"junk" + path.read_bytes()[64:])
+    assert run("show", editable, "dynpose", "generated_1_pan_left", "-o", tmp_path / "case.png")[0] == 0
+    assert "depth.zip: frame 0" in caplog.text

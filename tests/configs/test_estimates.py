@@ -134,3 +134,13 @@ def test_a_folder_is_read_as_it_is_now(editable):
     again = datasets4d.load_dataset(editable, "real", split="test")
     assert len(again) == 5
     assert_same(again[0]["flow"], stored(editable, "real", "a_full", "flow"))
+
+
+def test_no_source_or_case_is_passed_over_in_silence(sample, tmp_path, caplog):
+    write_case(tmp_path, "synthetic", "B_09", 2, 4, 4)
+    (tmp_path / "worlds").mkdir()
+    write_mp4(tmp_path / "videos/B_02.mp4", moving_frames(5, 6, 6))
+    assert [row["case"] for row in stream(tmp_path, "synthetic")] == ["B_02", "B_09"]
+    assert len(first(sample, "synthetic", "B_02", extra_sources=tmp_path)["video"]) == 5
+    stream(sample, "real", extra_sources=tmp_path)
+    assert "holds no file of any case of 'real'" in caplog.text

@@ -348,3 +348,30 @@ def test_other_dialects_of_transforms_json(shared, tmp_path):
     )
     with pytest.raises(DataError, match=r"transforms\.json: it has no 'fl_x'.*camera_angle_x"):
         first(tmp_path, "vista4d", columns="intrinsics")["intrinsics"][0]
+
+
+@pytest.mark.parametrize("fault", ["extra cameras", "mapping order", "mask ids", "one mapping"])
+def test_a_dycheck_pair_whose_files_disagree_is_refused(editable, fault):
+    source, target = (editable / "dycheck_eval" / side / "generated_1" for side in ("source", "target"))
+    if fault == "extra cameras":
+        edit_json(target / "extras/frame_mapping.json", lambda mapping: mapping["frames"][0].update(time_id=0))
+        edit_json(source / "transforms.json", lambda file: file["frames"].append(file["frames"][0]))
+    elif fault == "mapping order":
+        edit_json(source / "extras/frame_mapping.json", lambda mapping: mapping["frames"].reverse())
+    elif fault == "mask ids":
+        (target / "covisible/1_00003.png").rename(target / "covisible/1_00099.png")
+    else:
+        (target / "extras/frame_mapping.json").unlink()
+    column = {"extra cameras": "c2w", "mask ids": "covisible_mask"}.get(fault, "video")
+    with pytest.raises(DataError, match=r"generated_1.*(its case needs|should have the time id|found no)"):
+        first(editable, "dycheck", columns=column)[column][0]
+
+
+def test_pairs_by_id_and_a_partial_download(editable, sample):
+    def vary(manifest):
+        manifest["pairing"] = {pair.pop("pair_id"): pair for pair in manifest["pairing"]}
+        del manifest["cases"][0]["target_path"]
+        manifest["cases"].insert(0, {"id": "absent", "source_path": "nowhere"})
+
+    edit_json(editable / "dycheck_eval/manifest.json", vary)
+    assert_same(first(editable, "dycheck", "*cam1")["target_video"], first(sample, "dycheck")["target_video"])

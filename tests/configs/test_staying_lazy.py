@@ -130,3 +130,8 @@ def test_plain_iteration_is_arrows_and_resumes(sample, config):
         got, resumed = list(islice(rows, stop)), stream(sample, config)
         resumed.load_state_dict(rows.state_dict())
         assert_same_rows([*got, *resumed], want)
+
+
+def test_batch_and_flatten(sample):
+    rows = datasets4d.load_dataset(sample, "real", split="test", columns="flow")
+    assert_same(rows.batch(2)[0]["flow"][1], rows.flatten()[1]["flow"])

@@ -226,3 +226,11 @@ def test_a_build_reads_only_the_frames_that_it_draws(hub, tmp_path):
         sum(entry["bytes"] for entry in hub.log if "flow.h5" in entry["path"])
         < (folder / "flow.h5").stat().st_size / 10
     )
+
+
+def test_a_build_drops_no_case_or_config_and_hides_no_source(editable, tmp_path):
+    write_case(tmp_path / "one", "real", "z", 2, 4, 4)
+    assert run_build(tmp_path / "out", tmp_path / "one", editable, "--local") == 0
+    assert len(list(stream(tmp_path / "out", "real"))) == 5
+    assert run_build(tmp_path / "out", editable, "--local", "--config", "real") == 1
+    assert run_build(editable, editable, "--local") == 1

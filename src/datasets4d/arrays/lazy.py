@@ -170,6 +170,13 @@ class LazyArray(NDArrayOperatorsMixin):
         arrays = [np.asarray(value) if isinstance(value, LazyArray) else value for value in inputs]
         return getattr(ufunc, method)(*arrays, **options)
 
+    def __eq__(self, other: Any) -> Any:
+        """Elementwise. `datasets` compares values with their structs, and that must read nothing."""
+        return NotImplemented if other is None or isinstance(other, dict | str) else np.equal(self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return NotImplemented if (equal := self.__eq__(other)) is NotImplemented else ~equal
+
     def __reduce__(self) -> tuple[Any, ...]:
         source = self.reference.source
         return _restore, (self.reference.to_struct(), source and source_at(source))

@@ -30,6 +30,7 @@ class Reference(NamedTuple):
     dtype: str | None = None
     grid: Sequence[int] | None = None  # (H, W) of the video, for an array whose own shape does not tell
     frames: Sequence[int] | None = None  # the stored frames on the timeline; None is all
+    total: int | None = None  # with `frames`, how many are stored
     convert: str | None = None  # "nonzero", "zero" or "alpha": how stored values become a mask
     names: Sequence[str] | None = None  # the PNG files, or the keys of a camera file
     offsets: Sequence[int] | None = None  # the next three have an entry for each stored chunk
@@ -106,8 +107,8 @@ class Reference(NamedTuple):
     def require_shape(self, stored: Sequence[int]) -> None:
         """Refuse a stored array that is not the one that the row describes."""
         claimed = list(self.shape or stored)
-        if self.frames is not None and stored and max(self.frames, default=-1) < stored[0]:
-            claimed[0] = stored[0]
+        if self.frames is not None:
+            claimed[0] = self.total or 0
         if len(claimed) != len(stored) or any(want not in (-1, have) for want, have in zip(claimed, stored)):
             raise DataError(
                 f"{self.name}: it holds an array of shape {tuple(stored)}, and its case needs {tuple(claimed)}"
@@ -122,7 +123,9 @@ class Reference(NamedTuple):
             limits.check_array(self.name, shape, self.dtype, limits.MEMBER_BYTES)
         else:
             limits.check_frames(self.name, shape or (-1,), self.dtype)
-        if self.frames is not None and (list(shape[:1]) != [len(self.frames)] or min(self.frames, default=0) < 0):
+        if self.frames is not None and (
+            list(shape[:1]) != [len(self.frames)] or not all(0 <= frame < (self.total or 0) for frame in self.frames)
+        ):
             raise DataError(f"{self.name}: its reference's frames do not fit its shape {tuple(shape)}")
 
 
@@ -138,4 +141,4 @@ def dtype_name(dtype: np.dtype) -> str:
 
 _DTYPES = {dtype_name(np.dtype(order + code)) for order in "<>" for code in "?bBhHiIqQefd"}
 _NAMES = dict.fromkeys(Reference._fields)
-_NUMERIC = {"size", "shape", "grid", "frames", "names", "offsets", "lengths", "codecs", "crc"}
+_NUMERIC = {"size", "total", "shape", "grid", "frames", "names", "offsets", "lengths", "codecs", "crc"}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from datasets4d.arrays.lazy import LazyArray
-from datasets4d.clips.warp import ON_PIXELS, Warp
+from datasets4d.clips.warp import Warp
 from datasets4d.configs.schema import ESTIMATES_COLUMNS, GEO4D_COLUMNS, Column, Rule
 
 _ESTIMATES, _GEO4D = ({c.name: c for c in table if c.axes} for table in (ESTIMATES_COLUMNS, GEO4D_COLUMNS))
@@ -47,14 +47,6 @@ def as_size(size: Sequence[int]) -> tuple[int, int]:
     return operator.index(size[0]), operator.index(size[1])
 
 
-def unaligned(name: str) -> ValueError:
-    """The error for a column that cannot follow the picture."""
-    return ValueError(
-        f"{name!r} is not on the video's pixel grid and nothing records how the two relate, so it cannot be resized, "
-        "cropped or flipped with the video. Leave it out of `columns`"
-    )
-
-
 def _known_size(clip: Mapping[str, Any]) -> tuple[int, int]:
     if (hw := picture_size(clip)) is None:
         raise ValueError(f"None of {', '.join(clip)} tells the picture's size. Add `height` and `width` to the columns")
@@ -73,16 +65,7 @@ def _warp(clip: Mapping[str, Any], warp: Warp) -> Clip:
                     f"{name!r} has the picture's size and is not a known column, so it has no rule to move by"
                 )
             continue
-        if column.rule is Rule.UNALIGNED:
-            raise unaligned(name)
-        array, axes = np.asarray(value), column.axes or ()
-        if array.ndim != len(axes) or (column.rule is Rule.PICTURE and array.shape[-1] != 3):
-            raise ValueError(
-                f"{name!r} must have the axes ({', '.join(axes)}) to be moved, and its shape is {array.shape}"
-            )
-        if column.rule in ON_PIXELS and "H" in axes and array.shape[axes.index("H") :][:2] != warp.hw:
-            raise unaligned(name)
-        moved[name] = warp.apply(column, array)
+        moved[name] = warp.apply(column, np.asarray(value), getattr(getattr(value, "reference", None), "grid", None))
     moved |= {name: side for name, side in zip(("height", "width"), warp.size) if name in clip}
     return moved
 

@@ -3,6 +3,7 @@
 Pixel (i, j) covers x from j to j + 1 and y from i to i + 1, so its centre is at (j + 0.5, i + 0.5).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,14 @@ from datasets4d.clips import resample
 from datasets4d.configs.schema import Column, Rule
 
 ON_PIXELS = (Rule.PICTURE, Rule.SAMPLED, Rule.FLOW, Rule.DISPARITY, Rule.POINTS)
+
+
+def unaligned(name: str) -> ValueError:
+    """The error for a column that cannot follow the picture."""
+    return ValueError(
+        f"{name!r} is not on the video's pixel grid and nothing records how the two relate, so it cannot be resized, "
+        "cropped or flipped with the video. Leave it out of `columns`"
+    )
 
 
 @dataclass(frozen=True)
@@ -35,9 +44,22 @@ class Warp:
         """A mirrored picture is one of a mirrored world, which keeps focal lengths positive and rotations proper."""
         return np.array([-1.0 if self.mirror else 1.0, 1, 1, 1])
 
-    def apply(self, column: Column, array: np.ndarray) -> np.ndarray:
-        """The column's values after the warp, in new memory unless the rule leaves them alone."""
-        rule, matrix, flip = column.rule, self.new_from_old, self._flip
+    def apply(self, column: Column, array: np.ndarray, grid: Sequence[int] | None = None) -> np.ndarray:
+        """The column's values after the warp, in new memory unless the rule leaves them alone.
+
+        `grid` is the (H, W) that they belong to, if their shape does not tell.
+        """
+        rule, axes, matrix, flip = column.rule, column.axes or (), self.new_from_old, self._flip
+        if rule is Rule.UNALIGNED:
+            raise unaligned(column.name)
+        if rule in (Rule.FIXED, Rule.VISIBLE):
+            return array
+        if array.ndim != len(axes) or (rule is Rule.PICTURE and array.shape[-1] != 3):
+            raise ValueError(f"{column.name!r} must have the axes ({', '.join(axes)}), and its shape is {array.shape}")
+        if (own := array.shape[axes.index("H") :][:2] if "H" in axes else tuple(grid or self.hw)) != self.hw:
+            raise ValueError(
+                f"{column.name!r} is on a grid of {own} and other columns on {self.hw}: they cannot move together"
+            )
         if rule in ON_PIXELS:
             return self._pixels(rule, array[None])[0] if column.time_axis is None else self._pixels(rule, array)
         if rule is Rule.TRACKS:
@@ -48,7 +70,7 @@ class Warp:
             matrix = np.diag([1 / self.size[1], 1 / self.size[0], 1]) @ matrix @ np.diag([self.hw[1], self.hw[0], 1])
         if rule in (Rule.INTRINSICS, Rule.UNIT_INTRINSICS):
             return (matrix @ array * flip[:3]).astype(array.dtype)
-        return (array * np.outer(flip, flip)).astype(array.dtype) if rule is Rule.POSE else array
+        return (array * np.outer(flip, flip)).astype(array.dtype)
 
     def _pixels(self, rule: Rule, frames: np.ndarray) -> np.ndarray:
         (top, left), (height, width) = self.corner, self.box

@@ -5,15 +5,15 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
 
 from datasets4d.arrays.lazy import LazyArray
 from datasets4d.clips import resample, shared
-from datasets4d.clips.transforms import Clip, as_size, column_of, picture_size, unaligned
-from datasets4d.clips.warp import ON_PIXELS, Warp
+from datasets4d.clips.transforms import Clip, as_size, column_of, picture_size
+from datasets4d.clips.warp import ON_PIXELS, Warp, unaligned
 from datasets4d.configs.rows import list_rows
 from datasets4d.configs.schema import Column, Rule
 from datasets4d.errors import unknown
@@ -74,7 +74,7 @@ class Clips:
         self.length, self.transform, self.size = length, transform, None if size is None else as_size(size)
         rows = list_rows(dataset)
         self.columns = self._choose(rows, [columns] if isinstance(columns, str) else columns)
-        self._cases = [self._case(row) for row in rows]
+        self._cases = [self._case(row.get("case", str(number)), row) for number, row in enumerate(rows)]
         for case in self._cases:
             case.starts = _starts(case.frames, length, hop, tail, short)
         self.skipped = [case.name for case in self._cases if not case.starts]
@@ -112,17 +112,26 @@ class Clips:
                 chosen.remove(name)
         return chosen
 
-    def _case(self, row: Mapping[str, Any]) -> _Case:
+    def _case(self, case: str, row: Mapping[str, Any]) -> _Case:
         known = {
             name: column for name, value in row.items() if value is not None and (column := column_of(name, value))
         }
         counts = {name: _frames(column, row[name]) for name, column in known.items() if column.time_axis is not None}
         own = {name: count for name, count in counts.items() if name in self.columns}
         if len(set(own.values())) > 1:
-            raise ValueError(f"The columns of case {row['case']!r} are on timelines of different lengths: {own}")
+            raise ValueError(f"The columns of case {case!r} are on timelines of different lengths: {own}")
         frames = next(iter((own or counts).values()), row.get("num_frames") or 0)
         columns = {name: column for name, column in known.items() if name in self.columns}
-        return _Case(row["case"], {name: row[name] for name in self.columns}, columns, frames, picture_size(row))
+        values = {name: row[name] for name in self.columns}
+        hw = picture_size({**values, **row})  # the chosen columns speak first
+        for name in values.keys() - columns.keys():
+            shape = getattr(values[name], "shape", ())
+            if (self.length and {frames, frames - 1} & set(shape[:2])) or (self.size and hw and hw in pairwise(shape)):
+                raise ValueError(
+                    f"{name!r} seems to have a time axis or pixels, and is no known column, so a clip cannot cut or "
+                    "resize it. Keep the schema's name for it, or leave it out of `columns`"
+                )
+        return _Case(case, values, columns, frames, hw)
 
     def __len__(self) -> int:
         return self._ends[-1] if self._ends else 0
@@ -180,10 +189,10 @@ class Clips:
             raise ValueError(
                 f"Nothing in case {case.name!r} tells the picture's size. Keep `height` and `width` in its row"
             )
-        warp = Warp(case.hw, (0, 0), case.hw, self.size or case.hw)
+        warp, grid = Warp(case.hw, (0, 0), case.hw, self.size or case.hw), value.reference.grid if lazy else None
         if lazy and axis == 0 and column.rule in ON_PIXELS and len(frames) > value.block and self.size:
-            return np.concatenate([warp.apply(column, block) for _, block in value.blocks(frames)])
-        return warp.apply(column, value[window] if lazy else np.array(np.asarray(value)[window]))
+            return np.concatenate([warp.apply(column, block, grid) for _, block in value.blocks(frames)])
+        return warp.apply(column, value[window] if lazy else np.array(np.asarray(value)[window]), grid)
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))

@@ -17,6 +17,8 @@ from datasets4d.selection import Names, as_list, choose_cases
 from datasets4d.storage import File, Location, Source, Token, open_source
 from datasets4d.storage.files import parse_json
 
+log = logging.getLogger("datasets4d")
+
 TRANSPARENT = (
     "internet_01_purple_granular_sand",
     "internet_19_fabric_laundry_tumbles",
@@ -41,9 +43,14 @@ _TELLS["W"] = _TELLS["H"]
 
 
 class EstimatesCatalog(Catalog):
-    """The first source names the cases. The others add files to them, and the first to hold a file wins."""
+    """The first source names the cases. The others add files to them, and the first to hold a file wins.
 
-    def __init__(self, config: str, sources: Sequence[Source], *, columns: Names = None, cases: Names = None) -> None:
+    With `union`, every source that holds the config names cases.
+    """
+
+    def __init__(
+        self, config: str, sources: Sequence[Source], *, columns: Names = None, cases: Names = None, union: bool = False
+    ) -> None:
         chosen = schema_columns(config, columns)
         self.places = find_cases(sources[0], config)
         if not self.places:
@@ -51,10 +58,15 @@ class EstimatesCatalog(Catalog):
                 f"{sources[0]}: it holds no case of {config!r}, such as {config}/<case>/flow.h5. "
                 f"It holds: {', '.join(sorted(sources[0].children())[:20]) or 'nothing'}"
             )
+        for extra in sources[1:] if union else ():
+            self.places = {case: {} for case in find_cases(extra, config, guess=False)} | self.places
         for extra in sources[1:]:
-            for case, files in find_cases(extra, config).items():
-                if case in self.places:
-                    self.places[case] = files | self.places[case]
+            joined = {
+                case: files for case, files in find_cases(extra, config, joining=True).items() if case in self.places
+            }
+            self.places |= {case: files | self.places[case] for case, files in joined.items()}
+            if not joined and not union:
+                log.warning("%s: this extra source holds no file of any case of %r", extra, config)
         super().__init__(config, sources, choose_cases(sorted(self.places), cases), chosen)
         self.notes = _notes(sources) if "metadata" in chosen else {}
 
@@ -176,7 +188,7 @@ class _CaseFiles:
         fields = dict(found["arrays"][column.key])
         if column.file in _UNSAMPLED and (stride := self.facts["stride"][0]) > 1:
             frames = list(range(0, fields["shape"][0], stride))
-            fields |= {"frames": frames, "shape": [len(frames), *fields["shape"][1:]]}
+            fields |= {"frames": frames, "total": fields["shape"][0], "shape": [len(frames), *fields["shape"][1:]]}
         grid = [self.facts["H"][0], self.facts["W"][0]] if "shape" in found["values"] else None
         return Reference(found["format"], place.source.uri, place.path, column.key, found["size"], grid=grid, **fields)
 
@@ -213,5 +225,5 @@ def extra_sources_of(
     try:
         return [open_source(VIDEO_REPOS[config], token=token)]
     except (Refused, Unreachable) as error:
-        logging.getLogger("datasets4d").warning("%s. Going on without its videos and masks.", error)
+        log.warning("%s. Going on without its videos and masks.", error)
         return []

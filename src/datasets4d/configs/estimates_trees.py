@@ -37,22 +37,31 @@ def _gather(source: Source, *patterns: str) -> Cases:
     return dict(cases)
 
 
-def find_cases(source: Source, kind: str, *, guess: bool = True) -> Cases:
+def find_cases(source: Source, kind: str, *, guess: bool = True, joining: bool = False) -> Cases:
     """The cases of one kind, `real` or `synthetic`, with their files.
 
     A folder of nothing but videos or features could be of either kind: with `guess` it is taken to be of this one.
+    Videos beside cases of both kinds are no cases themselves, but are given for `joining` other sources' cases.
     """
     top = source.children()
-    cases = _gather(
-        source, f"{kind}/*/*", f"data/{kind}/*/estimates/*", f"cases/{kind}/*/*", f"data/{kind}/*/annotation/*"
+    inner = (
+        f"{parent}{kind}/*/{folder}*"
+        for parent in ("", "data/", "cases/")
+        for folder in ("", "estimates/", "annotation/")
     )
+    cases = _gather(source, *inner)
     known = {"real", "synthetic", "data", "cases", "videos", "annotations", "manifest.json"}
     if not top & known and not any(name.endswith("_eval") for name in top):
         flat = _gather(source, "*/*")  # the extractor's --out, or one kind's own folder
         return flat if (_flat_kind(source, flat) or (kind if guess else None)) == kind else {}
     own_kind = "synthetic" if "worlds" in top else "real" if "annotations" in top else None
-    if cases or own_kind == kind or (own_kind is None and guess and not top & {"real", "synthetic"}):
-        alone = not cases
+    if (
+        cases
+        or own_kind == kind
+        or (own_kind is None and joining)
+        or (own_kind is None and guess and not top & {"real", "synthetic"})
+    ):
+        alone = not cases or joining or (own_kind == kind and not {"real", "synthetic"} <= top)
         for case, files in _gather(source, "videos/*.mp4", "annotations/*/*").items():
             if alone or case in cases:
                 cases[case] = files | cases.get(case, {})

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import datasets
 import numpy as np
@@ -17,7 +17,7 @@ from datasets4d.configs.schema import Column, columns_of, previews_of
 from datasets4d.storage.trust import Root, roots_of, tokens, trusted
 
 _TYPES = {
-    **dict.fromkeys(("version", "size", "crc"), pa.int64()),
+    **dict.fromkeys(("version", "size", "total", "crc"), pa.int64()),
     **dict.fromkeys(("shape", "grid", "frames", "offsets", "lengths", "codecs"), pa.list_(pa.int64())),
     "names": pa.list_(pa.string()),
     "data": pa.binary(),
@@ -57,6 +57,10 @@ class LazyArrayFeature:
             if token is not None and reference.source:
                 tokens.setdefault(reference.source, token)
         return LazyArray(reference)
+
+    def flatten(self) -> Self:
+        """Itself: the fields of a reference are no columns."""
+        return self
 
     def cast_storage(self, storage: pa.Array) -> pa.Array:
         """Arrow data of another type as references."""

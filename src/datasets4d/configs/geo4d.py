@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 from bisect import bisect_left
 from collections import abc
 from functools import cache, cached_property
@@ -21,6 +22,7 @@ from datasets4d.selection import Names, choose_cases
 from datasets4d.storage import Source
 
 MOST_LISTINGS = 4  # with more top folders than this, one listing of the whole set takes fewer requests
+_CAMERA_AND_ID = re.compile(r"[0-9]+_([0-9]+)\.png")
 
 
 class Geo4dCatalog(Catalog):
@@ -151,9 +153,9 @@ def _json(parts: dict[str, Any]) -> str:
     )
 
 
-def _cameras(prefix: str, file: Reference, count: int, hw: tuple[int, int], frames: list[int] | None = None) -> Row:
+def _cameras(prefix: str, file: Reference, count: int, hw: tuple[int, int]) -> Row:
     return {
-        f"{prefix}{key}": file.but(key=key, shape=[count, side, side], grid=hw, frames=frames)
+        f"{prefix}{key}": file.but(key=key, shape=[count, side, side], grid=hw)
         for key, side in (("c2w", 4), ("intrinsics", 3))
     }
 
@@ -168,6 +170,7 @@ class _Views:
         self.source, self.target, self.count, self.hw = source, target, count, hw
         self.stored = dict.fromkeys((source, target), count)  # the frames that each side's files hold
         self.frames: dict[Sequence | None, list[int] | None] = dict.fromkeys((source, target))
+        self.ids: list[int] = []  # those of the first pictures, for files without a mapping to agree with
         if target and self.config == "dycheck":
             self._match_by_time(source, target)
         self.columns: Row = {"num_frames": self.count, "height": hw[0], "width": hw[1]}
@@ -184,8 +187,10 @@ class _Views:
         """Keep the time ids that both cameras have, so that equal indices are the same instant."""
         places = {}
         for side in (source, target):
-            if (times := self._times(side)) is None:
+            if source.mapping is None and target.mapping is None:
                 return
+            if (times := self._times(side)) is None:
+                raise side.names.missing(side.name, "mapping_file", set(side.others))
             places[side] = {time: frame for frame, time in enumerate(times)}
             if len(places[side]) < len(times):
                 raise DataError(f"{side.name}: its mapping file gives two frames one time id")
@@ -197,6 +202,20 @@ class _Views:
             frames, self.stored[side] = [place[time] for time in common], len(place)
             self.frames[side] = None if frames == list(range(len(place))) else frames
 
+    def _cut(self, side: Sequence) -> dict[str, Any]:
+        """The reference fields that put a side's files on the timeline."""
+        return {"frames": self.frames[side], "total": self.stored[side]} if self.frames[side] else {}
+
+    def _require_ids(self, side: Sequence, pictures: Reference) -> None:
+        """Files are matched by position. Where DyCheck's names carry the time id, they must bear that out."""
+        named = [_CAMERA_AND_ID.fullmatch(name) for name in pictures.names or ()]
+        if self.config == "dycheck" and all(named):
+            ids = [int(found[1]) for found in named if found]
+            self.ids = self.ids or ids
+            for name, have, want in zip(pictures.names or (), ids, self._times(side) or self.ids):
+                if have != want:
+                    raise DataError(f"{pictures.name}/{name}: by its place it should have the time id {want}")
+
     def _require(self, side: Sequence, what: str, count: int) -> None:
         if count != self.stored[side]:
             raise DataError(f"{side.name}: {what} has {count} frames, and the sequence should have {self.stored[side]}")
@@ -206,7 +225,8 @@ class _Views:
             return None
         if reference.format == "png":
             self._require(side, f"{reference.path}", len(reference.names or ()))
-        return reference.but(shape=[self.count, *self.hw, *channels], frames=self.frames[side])
+            self._require_ids(side, reference)
+        return reference.but(shape=[self.count, *self.hw, *channels], **self._cut(side))
 
     def _side(self, prefix: str, side: Sequence) -> Row:
         frames, wanted = self.frames[side], self.wanted
@@ -214,7 +234,7 @@ class _Views:
         if f"{prefix}video" in wanted:
             row[f"{prefix}video"] = self._pixels(side, side.pictures, 3)
         if wanted & {f"{prefix}c2w", f"{prefix}intrinsics"}:
-            row |= _cameras(prefix, side.camera, self.count, self.hw, frames)
+            row |= _cameras(prefix, side.camera.but(**self._cut(side)), self.count, self.hw)
         if f"{prefix}time" in wanted:
             mapped = self._times(side)
             times = np.arange(self.stored[side]) if mapped is None else np.array(mapped, np.int64)

@@ -59,10 +59,11 @@ class Manifest:
             self.name, self.document = file.name, file.recall("json", read_json) if file.remote else read_json(file)
         self.protocol = names.find("protocol", self.document)
         pairing = names.find("pairing", self.document)
-        pairs = [pair for pair in (pairing if isinstance(pairing, list) else ()) if isinstance(pair, dict)]
-        self.pairs = {
-            str(names.find("pair_id", pair)): pair for pair in pairs if names.find("pair_id", pair) is not None
-        }
+        listed = [(names.find("pair_id", pair), pair) for pair in pairing] if isinstance(pairing, list) else []
+        if isinstance(pairing, dict):  # pairs by id, or only a description
+            listed = [(key, pair) for key, pair in pairing.items() if names.find("target_path", pair)]
+        self.pairs = {str(key): pair for key, pair in listed if key is not None}
+        self._camera_size: dict[str, Any] = {}
         self.entries: dict[str, Entry] = {}
         for case, record in self._records():
             try:
@@ -130,10 +131,9 @@ class Manifest:
         except (ValueError, TypeError, ArithmeticError) as error:
             raise DataError(f"{self.name}, case {case!r}: {role} cannot be {value!r:.200} ({error})") from None
 
-    @cached_property
-    def _camera_size(self) -> dict[str, Any]:
+    def _read_camera_size(self, case: str) -> dict[str, Any]:
         """One camera file speaks for the set, so that a row costs none."""
-        path = join(next(iter(self.entries.values())).source, self.names["camera_file"][0])
+        path = join(self.entries[case].source, self.names["camera_file"][0])
 
         def learn(file: Any) -> list[dict[str, Any]]:
             document = read_json(file)
@@ -153,6 +153,7 @@ class Manifest:
         """The pictures' (H, W)."""
         height, width = (self.value(case, role, "int64") for role in ("height", "width"))
         if height is None or width is None:
+            self._camera_size = self._camera_size or self._read_camera_size(case)
             height, width = (self.value(case, role, "int64", self._camera_size) for role in ("height", "width"))
         limits.check(self.name, "a picture", 3 * height * width, limits.FRAME_BYTES)
         return height, width

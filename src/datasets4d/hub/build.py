@@ -24,9 +24,9 @@ from datasets4d.configs.sources import configs_in
 from datasets4d.errors import DataError
 from datasets4d.hub.card import package_card
 from datasets4d.hub.copies import Copy
-from datasets4d.hub.package import INDEX, Parts
+from datasets4d.hub.package import INDEX, Parts, is_package, read_index
 from datasets4d.parallel import each
-from datasets4d.storage import Source, source_at
+from datasets4d.storage import Folder, Source, source_at
 from datasets4d.storage.atomic import PARTIAL, replacing
 from datasets4d.viz.previews import previews
 
@@ -50,8 +50,9 @@ def build(
                 f"{source} is a folder, and a published package must not point into it. Name the Hub repo that it is "
                 "a copy of with --repo, or pass --local for a package that stays on this machine"
             )
-    _require_ours(out)
-    index = {catalog.config: _write_config(out, catalog, local) for catalog in _catalogs(sources, configs, names)}
+    catalogs = list(_catalogs(sources, configs, names))
+    _require_ours(out, sources, [catalog.config for catalog in catalogs])
+    index = {catalog.config: _write_config(out, catalog, local) for catalog in catalogs}
     counts = {config: sum(len(group) for part in parts.values() for group in part) for config, parts in index.items()}
     repos = [source.repo.uri if isinstance(source, Copy) else source.uri for source in sources]
     sizes = {config: sum((out / path).stat().st_size for path in parts) for config, parts in index.items()}
@@ -75,8 +76,17 @@ def _files(out: Path) -> list[str]:
     ]
 
 
-def _require_ours(out: Path) -> None:
-    """A folder's own README.md must not be replaced."""
+def _require_ours(out: Path, sources: Sequence[Source], configs: list[str]) -> None:
+    """Refuse a folder in which the package would replace or hide something else."""
+    folder = Folder(str(out.resolve()))
+    if any(source.uri == folder.uri for source in sources):
+        raise FileExistsError(
+            f"{out}: it is a source, and would be read as the package from now on. Choose a new folder"
+        )
+    if is_package(folder) and (lost := [config for config in read_index(folder) if config not in configs]):
+        raise FileExistsError(
+            f"{out}: the package there has {', '.join(lost)}, which this build would drop. Choose a new folder"
+        )
     if (out / "README.md").exists() and not (out / INDEX).exists():
         raise FileExistsError(f"{out}: it has a README.md and is not a hub package. Choose a new folder")
 
@@ -89,7 +99,7 @@ def _catalogs(sources: Sequence[Source], configs: Sequence[str], names: Override
     for config in chosen:
         ordered = sorted(sources, key=lambda source: config not in held[source])
         yield (
-            EstimatesCatalog(config, ordered)
+            EstimatesCatalog(config, ordered, union=True)
             if config in ESTIMATES
             else Geo4dCatalog(Manifest(ordered[0], config, names))
         )

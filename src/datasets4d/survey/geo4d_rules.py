@@ -104,7 +104,7 @@ def _check_sequences(catalog: Geo4dCatalog, rows: list[Row], findings: Findings)
     for folder in dict.fromkeys(path for entry in entries for path in (entry.source, entry.target) if path is not None):
         with findings.collecting():
             sequence = catalog.sequence(folder)
-            read = {sequence.find("mapping_file"), sequence.find("caption_file"), *catalog.manifest.masks}
+            read = {sequence.find("mapping_file"), sequence.find("caption_file")}
             names = {*sequence.others, *sequence.png_folders} - read
             unused.update(re.sub(r"\d+", "N", name) for name in names if f"{folder}/{name}".rstrip("/") not in referred)
             if sequence.mapping is None and SETS[catalog.config].time_structure != "original":

@@ -1,5 +1,6 @@
 """A case's columns as small pictures of one size."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from PIL import Image, ImageOps
 
 from datasets4d.clips import resample
 from datasets4d.clips.transforms import picture_size
+from datasets4d.errors import DataError
 from datasets4d.parallel import each
 from datasets4d.viz import colours
 from datasets4d.viz.drawing import draw_cameras, draw_tracks
@@ -17,6 +19,15 @@ PANELS = ("video", "target_video", "cameras", "flow", "disparity", "depth", "tra
 _CAMERAS = {"source": "c2w", "target": "target_c2w", "control": "control_c2w"}
 
 Pictures = dict[str, list[Image.Image]]  # by panel, one for each frame
+
+
+def _depth_or_blank(depth: Any, frame: int) -> np.ndarray:
+    """Some of DynPose's depth frames are known to be unreadable, and the rest of the case is still worth seeing."""
+    try:
+        return depth[frame]
+    except DataError as fault:
+        logging.getLogger("datasets4d").warning("%s. It is left blank.", fault)
+        return np.full(depth.shape[1:], np.nan, depth.dtype)
 
 
 class Panels:
@@ -42,7 +53,10 @@ class Panels:
     def _read(self, frames: Sequence[int]) -> dict[str, np.ndarray]:
         def small(name: str) -> np.ndarray:
             array = self.row[name]
-            block = array[[min(frame, len(array) - 1) for frame in frames]]  # the last frame repeats the last flow
+            if array.reference.format == "exr":
+                block = np.stack([_depth_or_blank(array, frame) for frame in frames])
+            else:
+                block = array[[min(frame, len(array) - 1) for frame in frames]]  # the last frame repeats the last flow
             if name.endswith("video"):
                 return resample.filter_pictures(block, self.size)
             size = self.size
