@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from datasets4d import DataError, LazyArray
-from datasets4d.arrays import png
+from datasets4d.arrays import mp4, png
 from datasets4d.arrays.reference import Reference
 from datasets4d.demo.writers import write_mp4
 from datasets4d.storage.memory import decoded
@@ -132,3 +132,12 @@ def test_a_damaged_png_is_named(damage):
     Image.fromarray(FRAMES[0]).save(stream := io.BytesIO(), "PNG")
     with pytest.raises(DataError, match=r"x\.png: .*truncated"):
         png.decode("x.png", damage(stream.getvalue()), (48, 80))
+
+
+def test_overlapping_windows_and_shared_sources_decode_a_frame_at_most_twice(tmp_path, monkeypatch):
+    write_mp4(path := tmp_path / "videos/a.mp4", FRAMES)
+    video, want, convert, converted = first(tmp_path, "real")["video"], pyav_frames(path), mp4._rgb, []
+    monkeypatch.setattr(mp4, "_rgb", lambda frame: converted.append(frame.pts) or convert(frame))
+    for window in [*(np.s_[start : start + 5] for start in range(36)), np.s_[:], np.s_[::-1]]:
+        assert_same(video[window], want[window])
+    assert len(converted) == len(want) + 5

@@ -98,17 +98,23 @@ class _Kept:
     They are kept in pages of several frames: NumPy backs large arrays with huge pages, which are far cheaper to touch.
     """
 
-    def __init__(self, file: File, shape: Sequence[int]) -> None:
+    def __init__(self, file: File, shape: Sequence[int], wanted: Sequence[int]) -> None:
         self.identity, self.frame_shape = file.identity, shape[1:]
         self.step = min(shape[0], -(-PAGE_BYTES // math.prod(shape[1:])))
-        self.fits = math.prod(shape) <= decoded.capacity  # a longer video would only push out its own start
+        # Keeping a frame costs half as much as decoding it, so a short window is kept only once it is wanted again.
+        asked = decoded.recall(
+            (file.identity, "asked"), lambda: np.zeros(shape[0], bool), lambda asked: 200 + len(asked)
+        )
+        likely = len(wanted) > shape[0] // 2 or asked[wanted].any()
+        asked[wanted] = True
+        self.worth = likely and math.prod(shape) <= decoded.capacity  # a longer video would only push out its own start
 
     def get(self, frame: int) -> np.ndarray | None:
         pixels, filled = decoded.get((self.identity, frame // self.step)) or (None, ())
         return pixels[frame % self.step] if pixels is not None and frame in filled else None
 
     def put(self, frame: int, picture: np.ndarray) -> None:
-        if self.fits:
+        if self.worth:
             page: tuple[np.ndarray, set[int]] = decoded.recall(
                 (self.identity, frame // self.step),
                 lambda: (np.empty((self.step, *self.frame_shape), np.uint8), set()),
@@ -123,7 +129,7 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
     with reference.open() as file:
         video = describe(file)
         reference.require_shape(video["shape"])
-        kept, found, places = _Kept(file, video["shape"]), [], defaultdict(list)
+        kept, found, places = _Kept(file, video["shape"], frames), [], defaultdict(list)
         for position, frame in enumerate(frames):
             if (pixels := kept.get(frame)) is None:
                 places[frame].append(position)
