@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("videos", nargs="+", type=Path, metavar="VIDEO", help="real footage to make the inputs from")
     parser.add_argument("--group", action="append", choices=GROUPS, help="only this group; may be repeated")
     parser.add_argument("--match", default="", help="only work whose name has this text")
-    parser.add_argument("--work", type=Path, default=Path(".bench"), help="where the inputs are kept (about 10 GB)")
+    parser.add_argument("--work", type=Path, default=Path(".bench"), help="where the inputs are kept (about 9 GB)")
     args = parser.parse_args()
     server = Server()
     with tempfile.TemporaryDirectory() as home:
