@@ -101,7 +101,7 @@ def _build(args: argparse.Namespace) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="datasets4d", description="Fast, lazy datasets for 4D vision.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -143,12 +143,14 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("--config", action="append", choices=CONFIGS, help="only this config; may be repeated")
     for own in (info, show, check, build):
         own.add_argument("--names", metavar="FILE", help="JSON overrides of the names assumed for geo4d")
-    return parser
+    if argv and argv[0] in commands.choices:  # only a command's own parser takes options between its names
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
-    args = _parser().parse_args(argv)
+    args = _parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names and faults may be Korean, and the terminal ASCII
     try:

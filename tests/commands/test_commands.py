@@ -35,8 +35,9 @@ def assert_each_once(listed, *fragments):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, datasets4d.cli as c; c._parser().format_help(); print({'numpy', 'datasets'} & {*sys.modules})"
-    assert run_python("-c", script).strip() == "set()"
+    report = "import atexit, sys; atexit.register(lambda: print({'numpy', 'datasets'} & {*sys.modules}))"
+    printed = run_python("-c", f"{report}; from datasets4d.cli import main; main()", "--help")
+    assert "extract" in printed and printed.endswith("set()\n")
 
 
 def test_the_demo_writes_a_labelled_sample_that_passes_check(run, tmp_path):

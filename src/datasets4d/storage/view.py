@@ -67,6 +67,8 @@ class View(io.RawIOBase):
         """Fetch the blocks that were asked for, and the next ones, in as few requests as they allow."""
         count = -(-self.file.size // BLOCK)
         wanted = set(range(count)) if self.file.size <= SMALL else self.missed | {block + 1 for block in self.missed}
+        if count - 1 in wanted:  # an archive's contents and small members lie just before its end
+            wanted.add(max(0, count - 2))
         runs: list[list[int]] = []
         for block in sorted(wanted - self._blocks.keys() - {count}):
             if runs and runs[-1][-1] == block - 1:
