@@ -12,6 +12,9 @@ from datasets4d.parallel import unforked
 from datasets4d.storage import File
 from datasets4d.storage.view import View
 
+# Before 19, PyAV refuses a file whose title or other tags are not UTF-8, unless it is told not to.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+
 
 class _Skeleton(View):
     """The file with zeros in place of its media, so that demuxing it costs only its tables."""
@@ -65,7 +68,7 @@ def _describe(file: File) -> dict[str, Any]:
     with (
         unforked(),
         blame(file.name, "not readable as MP4", av.FFmpegError),
-        av.open(skeleton, "r", format="mp4", container_options=options, metadata_errors="ignore") as container,
+        av.open(skeleton, "r", format="mp4", container_options=options, **_ANY_TAGS) as container,
     ):
         if not container.streams.video or (codec := container.streams.video[0].codec_context) is None:
             raise DataError(f"{file.name}: it holds no video that can be decoded")

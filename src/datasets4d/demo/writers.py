@@ -43,7 +43,7 @@ def write_mp4(path: Path, frames: Iterable[np.ndarray], fps: Fraction | int = 30
         stream = video.add_stream("libx264", rate=fps, options={"crf": "18", "threads": "1", **x264})
         for frame in frames:
             if not stream.codec_context.is_open:
-                stream.height, stream.width = frame.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = frame.shape[:2]
             video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         video.mux(stream.encode())
 

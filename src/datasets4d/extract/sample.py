@@ -86,7 +86,7 @@ def write_video(folder: Path, images: Iterable[np.ndarray], *, height: int, widt
     """`render.mp4` from RGB images (H, W, 3) uint8."""
     with av.open(str(folder / "render.mp4"), "w") as video:
         stream = video.add_stream("libx264", rate=fps, options={"crf": "18", "preset": "veryfast", "threads": "1"})
-        stream.height, stream.width = height, width
+        stream.codec_context.height, stream.codec_context.width = height, width
         for image in images:
             video.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         video.mux(stream.encode())

@@ -14,7 +14,7 @@ def _finite(values: np.ndarray, quantiles: list[float]) -> np.ndarray:
 
 def flow_scale(flow: np.ndarray) -> float:
     """The speed that gets full colour: the 99th percentile of what moves, so that outliers do not wash out the rest."""
-    speed = np.hypot(flow[..., 0], flow[..., 1], dtype=np.float32)
+    speed = np.hypot(*flow[np.isfinite(flow).all(-1)].T, dtype=np.float32)
     return float(f"{_finite(speed[speed > 0], [0.99])[0]:.2g}") or 1.0
 
 

@@ -81,6 +81,6 @@ def _write_video(path: Path, panels: Panels, count: int) -> None:
             for cells in zip(*_cells(panels, range(start, min(count, start + BLOCK)))):
                 page = _page(row["case"], [cells[at : at + across] for at in range(0, len(cells), across)])
                 if not stream.codec_context.is_open:
-                    stream.width, stream.height = page.size
+                    stream.codec_context.width, stream.codec_context.height = page.size
                 video.mux(stream.encode(av.VideoFrame.from_image(page)))
         video.mux(stream.encode())
