@@ -166,7 +166,7 @@ def with_flow(package, folder, **fields):
         ({"version": 2}, "version 2.*Upgrade"),
         ({"shape": [11, 1 << 20, 1 << 20, 2]}, "the limit is"),
         ({"dtype": "object"}, "not a dtype"),
-        ({"lengths": [1 << 40] * 11}, "frame 0 of 'flow' is corrupt"),
+        ({"lengths": [1 << 40] * 11}, "is corrupt|has changed"),  # the second, if the file has been downloaded
     ],
 )
 def test_a_bad_reference_from_the_hub_is_refused(package, hub, tmp_path, fields, cause):

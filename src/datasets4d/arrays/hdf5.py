@@ -17,6 +17,7 @@ from datasets4d.storage import File
 from datasets4d.storage.view import View
 
 H5_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
+_LAYOUT = ("offsets", "lengths", "codecs")
 _CODECS = {h5py.h5z.FILTER_SHUFFLE: SHUFFLE, h5py.h5z.FILTER_LZF: LZF}
 
 
@@ -125,7 +126,8 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
     with reference.open() as file:
         if not file.remote or reference.offsets is None:  # a commit cannot change, and a file on disk can
             now = describe(file)["arrays"].get(reference.key)
-            if not now or now["dtype"] != reference.dtype or now.get("offsets", []) != list(reference.offsets or ()):
+            moved = not now or any(now.get(key, []) != list(getattr(reference, key) or ()) for key in _LAYOUT)
+            if moved or now["dtype"] != reference.dtype:
                 raise changed(file)
             reference.require_shape(now["shape"])
             reference = reference.but(**now)
