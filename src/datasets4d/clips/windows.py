@@ -180,11 +180,15 @@ class Clips:
         if column is None:
             return np.array(value) if isinstance(value, LazyArray | np.ndarray) else value
         axis = column.time_axis
-        frames = range(start, stop - ("T-1" in (column.axes or ())))
+        frames = range(start, stop - column.short_by)
         window = ... if axis is None else (*[slice(None)] * axis, slice(frames.start, frames.stop))
         lazy = isinstance(value, LazyArray)
-        if column.rule is Rule.FIXED or not (self.size or column.rule is Rule.DISPARITY):
+
+        def stored() -> np.ndarray:
             return value[window] if lazy else np.array(np.asarray(value)[window])
+
+        if column.rule is Rule.FIXED or not (self.size or column.rule is Rule.DISPARITY):
+            return stored()
         if case.hw is None:
             raise ValueError(
                 f"Nothing in case {case.name!r} tells the picture's size. Keep `height` and `width` in its row"
@@ -192,7 +196,7 @@ class Clips:
         warp, grid = Warp(case.hw, (0, 0), case.hw, self.size or case.hw), value.reference.grid if lazy else None
         if lazy and axis == 0 and column.rule in ON_PIXELS and len(frames) > value.block and self.size:
             return np.concatenate([warp.apply(column, block, grid) for _, block in value.blocks(frames)])
-        return warp.apply(column, value[window] if lazy else np.array(np.asarray(value)[window]), grid)
+        return warp.apply(column, stored(), grid)
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
@@ -205,7 +209,7 @@ class Clips:
 
 def _frames(column: Column, value: Any) -> int:
     """T, as an array tells it. `len` needs no file, which the shape of DynPose's depth would."""
-    return (np.shape(value)[column.time_axis or 0] if column.time_axis else len(value)) + ("T-1" in (column.axes or ()))
+    return (np.shape(value)[column.time_axis or 0] if column.time_axis else len(value)) + column.short_by
 
 
 def _plain_frames(case: _Case, name: str, count: int) -> tuple[tuple[int, ...], np.dtype] | None:
@@ -213,7 +217,7 @@ def _plain_frames(case: _Case, name: str, count: int) -> tuple[tuple[int, ...], 
     value, column = case.values[name], case.columns.get(name)
     if not (column and column.time_axis == 0 and isinstance(value, LazyArray) and value.framed):
         return None
-    shape = (count - ("T-1" in (column.axes or ())), *value.shape[1:])
+    shape = (count - column.short_by, *value.shape[1:])
     return (shape, value.dtype) if column.rule is not Rule.DISPARITY and value.dtype.isnative else None
 
 

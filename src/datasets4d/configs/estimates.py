@@ -175,7 +175,7 @@ class _CaseFiles:
                 stride, _ = self.facts.setdefault("stride", (max(1, -(-size // MOST_FRAMES)), file))
                 self._tell(file, "T", -(-size // stride))
             elif axis in ("T", "T-1"):
-                self._tell(file, "T", size + (axis == "T-1"))
+                self._tell(file, "T", size + column.short_by)
             elif axis in ("H", "W", "Q"):
                 self._tell(file, axis, size)
 

@@ -55,12 +55,8 @@ def find_cases(source: Source, kind: str, *, guess: bool = True, joining: bool =
         flat = _gather(source, "*/*")  # the extractor's --out, or one kind's own folder
         return flat if (_flat_kind(source, flat) or (kind if guess else None)) == kind else {}
     own_kind = "synthetic" if "worlds" in top else "real" if "annotations" in top else None
-    if (
-        cases
-        or own_kind == kind
-        or (own_kind is None and joining)
-        or (own_kind is None and guess and not top & {"real", "synthetic"})
-    ):
+    assumed = own_kind is None and (joining or (guess and not top & {"real", "synthetic"}))
+    if cases or own_kind == kind or assumed:
         alone = not cases or joining or (own_kind == kind and not {"real", "synthetic"} <= top)
         for case, files in _gather(source, "videos/*.mp4", "annotations/*/*").items():
             if alone or case in cases:

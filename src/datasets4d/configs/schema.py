@@ -50,6 +50,11 @@ class Column:
         """The position of the T or T-1 axis."""
         return next((at for at, axis in enumerate(self.axes or ()) if axis.startswith("T")), None)
 
+    @property
+    def short_by(self) -> int:
+        """How many entries the time axis has fewer than T: 1 for a column of steps between frames, else 0."""
+        return int("T-1" in (self.axes or ()))
+
 
 def _array(
     name: str, axes: str, dtype: str, unit: str, rule: Rule, about: str, stored: str = "", only: str = ""
