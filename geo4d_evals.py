@@ -1,6 +1,7 @@
 """geo4d_evals as a `datasets` loading script. `data_dir` names a folder or repo to read in its place."""
 
-from datasets4d.configs import builder, schema
+from datasets4d.hf import builder
+from datasets4d.sets import schema
 
 
 class Geo4dEvals(builder.CaseBuilder):

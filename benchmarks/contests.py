@@ -20,7 +20,7 @@ from benchmarks import peers
 from benchmarks.data import Data
 from benchmarks.harness import Contest, Server, command
 from datasets4d import Clips, collate, features, load_dataset
-from datasets4d.storage.hub_file import targets
+from datasets4d.io.hub_file import targets
 
 Timed = Callable[[], object]
 FULL = ["video", "flow", "disparity", "tracks"]

@@ -11,10 +11,10 @@ import cv2
 import h5py
 import numpy as np
 
-from datasets4d.demo import writers
-from datasets4d.evaluation.paths import PATHS, camera_path
+from datasets4d.cli.demo import writers
 from datasets4d.extract.pipeline import extract_world
 from datasets4d.extract.sample import write_sample_world
+from datasets4d.formats.keyframes import PATHS, camera_path
 
 GEO4D_HW = (480, 832)
 

@@ -58,7 +58,7 @@ def _kilobytes(field: str) -> int:
 
 
 def _rounds(side: Callable[[], Callable[[], object]], contest: Contest, server: Server, results: Any) -> None:
-    from datasets4d.storage import memory
+    from datasets4d.runtime import cache as memory
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: contest.cores])
     seconds, before = [], _kilobytes("VmRSS")

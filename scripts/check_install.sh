@@ -19,7 +19,7 @@ import datasets4d
 assert importlib.util.find_spec("torch") is None
 for script in ("4dcodebench_estimates", "geo4d_evals"):
     assert "site-packages" in importlib.import_module(script).__file__
-for config in datasets4d.configs.schema.CONFIGS:
+for config in datasets4d.sets.schema.CONFIGS:
     rows = (next(iter(datasets4d.load_dataset(source, config, split="test"))) for source in sys.argv[1:])
     assert np.array_equal(*(row["video"] for row in rows))
 PYTHON
@@ -54,5 +54,5 @@ echo "== The same, with the oldest datasets that load_dataset allows"
 oldest/bin/python -m pip install --quiet datasets==5.0.0
 use oldest
 cd clone
-CI='' ../oldest/bin/python -m pytest -q tests/arrays tests/configs tests/storage tests/evaluation tests/test_stored.py \
+CI='' ../oldest/bin/python -m pytest -q tests/formats tests/sets tests/hf tests/io tests/evaluation tests/test_stored.py \
     tests/extract/test_ground_truth.py tests/extract/test_reading.py -k "not torch and not shuffling"

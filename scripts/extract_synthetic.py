@@ -3,7 +3,7 @@
 
 import sys
 
-from datasets4d.extract.command import main
+from datasets4d.cli.extract import main
 
 if __name__ == "__main__":
     sys.exit(main())

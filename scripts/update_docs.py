@@ -3,8 +3,8 @@
 
 from pathlib import Path
 
-from datasets4d.configs.geo4d_names import NAMES
-from datasets4d.hub.card import TEMPLATE, fill, render
+from datasets4d.publish.card import TEMPLATE, fill, render
+from datasets4d.sets.geo4d.names import NAMES
 
 ROOT = Path(__file__).resolve().parent.parent
 

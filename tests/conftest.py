@@ -34,7 +34,7 @@ def hub(monkeypatch):
     import datasets
 
     monkeypatch.setattr(datasets.config, "USE_PARQUET_EXPORT", False)  # it would look up another host
-    monkeypatch.setattr("datasets4d.storage.http.WAITS", (0.01,) * 5)
+    monkeypatch.setattr("datasets4d.io.http.WAITS", (0.01,) * 5)
     _hub.calm()
     _hub.reset()
     return _hub
@@ -61,7 +61,7 @@ def datasets36():
 @pytest.fixture(scope="session")
 def sample(tmp_path_factory):
     """All seven configs. Read it only; `editable` is a copy."""
-    from datasets4d.demo.geo4d import write_geo4d
+    from datasets4d.cli.demo.geo4d import write_geo4d
     from tests.samples import write_estimates
 
     root = tmp_path_factory.mktemp("sample")

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 import datasets4d
-from datasets4d.demo.writers import write_h5, write_mp4, write_npz
+from datasets4d.cli.demo.writers import write_h5, write_mp4, write_npz
 
 STORED = {
     "flow": ("flow.h5", "flow"),
@@ -148,7 +148,8 @@ def first(source, config, case=None, **options):
 
 def forget():
     """Make this process like a new one, but for the caches on disk."""
-    from datasets4d.storage import hub_file, memory, trust
+    from datasets4d.io import hub_file, trust
+    from datasets4d.runtime import cache as memory
 
     for store in (memory.decoded, memory.learned, hub_file.targets, trust.tokens):
         store.clear()

@@ -6,9 +6,9 @@ import sys
 import pytest
 from huggingface_hub import DatasetCard
 
-from datasets4d.configs.estimates import TRANSPARENT
-from datasets4d.configs.schema import ESTIMATES_REPO, GEO4D_REPO, VIDEO_REPOS
-from datasets4d.demo.run import write_sample
+from datasets4d.cli.demo.run import write_sample
+from datasets4d.sets.estimates.catalog import TRANSPARENT
+from datasets4d.sets.schema import ESTIMATES_REPO, GEO4D_REPO, VIDEO_REPOS
 from scripts.update_docs import current
 from tests.conftest import ROOT
 from tests.samples import CONFIGS, run_python

@@ -7,34 +7,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from datasets4d.arrays.lazy import LazyArray as LazyArray
     from datasets4d.clips.batches import collate as collate
     from datasets4d.clips.transforms import crop as crop
     from datasets4d.clips.transforms import flip as flip
     from datasets4d.clips.transforms import resize as resize
     from datasets4d.clips.windows import Clips as Clips
-    from datasets4d.configs.feature import features as features
-    from datasets4d.errors import DataError as DataError
-    from datasets4d.errors import HubError as HubError
-    from datasets4d.evaluation.paths import camera_path as camera_path
     from datasets4d.evaluation.report import report as report
-    from datasets4d.loading import load_dataset as load_dataset
-    from datasets4d.loading import load_from_disk as load_from_disk
+    from datasets4d.formats.keyframes import camera_path as camera_path
+    from datasets4d.formats.lazy import LazyArray as LazyArray
+    from datasets4d.hf.feature import features as features
+    from datasets4d.hf.loading import load_dataset as load_dataset
+    from datasets4d.hf.loading import load_from_disk as load_from_disk
+    from datasets4d.runtime.errors import DataError as DataError
+    from datasets4d.runtime.errors import HubError as HubError
 
 _HOMES = {
-    "load_dataset": "loading",
-    "load_from_disk": "loading",
-    "features": "configs.feature",
-    "LazyArray": "arrays.lazy",
+    "load_dataset": "hf.loading",
+    "load_from_disk": "hf.loading",
+    "features": "hf.feature",
+    "LazyArray": "formats.lazy",
     "Clips": "clips.windows",
     "collate": "clips.batches",
     "resize": "clips.transforms",
     "crop": "clips.transforms",
     "flip": "clips.transforms",
-    "camera_path": "evaluation.paths",
+    "camera_path": "formats.keyframes",
     "report": "evaluation.report",
-    "DataError": "errors",
-    "HubError": "errors",
+    "DataError": "runtime.errors",
+    "HubError": "runtime.errors",
 }
 __all__ = list(_HOMES)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import interpolate
 
 from datasets4d import Clips, crop, flip, resize
-from datasets4d.arrays import lazy
+from datasets4d.formats import lazy
 from tests.samples import CONFIGS, assert_same, first, stream
 
 H, W = 24, 40

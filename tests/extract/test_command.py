@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 import datasets4d
-from datasets4d.extract import output, writer
-from datasets4d.extract.command import main
+from datasets4d.cli.extract import main
 from datasets4d.extract.pipeline import extract_world
-from datasets4d.extract.zbuffer import ZBuffer
+from datasets4d.extract.render.zbuffer import ZBuffer
+from datasets4d.extract.write import output, writer
 from tests.extract.worlds import FILES, SCRIPT, contents, liquid_world, pack
 
 CASES = ("A_01", "B_01", "B_02")
@@ -25,7 +25,8 @@ CASES = ("A_01", "B_01", "B_02")
 # The command, which signals itself in the middle of its second case.
 STOPPED = """
 import itertools, os, sys
-from datasets4d.extract import command, writer
+from datasets4d.cli import extract as command
+from datasets4d.extract.write import writer
 write, count = writer.FrameFile.write, itertools.count()
 def write_or_stop(*arguments):
     write(*arguments)

@@ -2,7 +2,7 @@
 
 import h5py
 
-from datasets4d.extract.command import main
+from datasets4d.cli.extract import main
 from tests.extract.worlds import compare, contents
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from datasets4d.extract import cuda
-from datasets4d.extract.command import main
+from datasets4d.cli.extract import main
 from datasets4d.extract.devices import DeviceError, open_rasteriser
 from datasets4d.extract.pipeline import extract_world
-from datasets4d.extract.zbuffer import ZBuffer
+from datasets4d.extract.render import cuda
+from datasets4d.extract.render.zbuffer import ZBuffer
 from tests.extract.worlds import HEIGHT, QUAD, WIDTH, K, compare, extract, liquid_world, make_world, quad
 
 torch = pytest.importorskip("torch")

@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 import pytest
 
-from datasets4d import limits
-from datasets4d.errors import DataError
 from datasets4d.extract.pipeline import extract_world
 from datasets4d.extract.sample import write_object
+from datasets4d.runtime import limits
+from datasets4d.runtime.errors import DataError
 from tests.extract.worlds import QUAD, contents, drops, edit, liquid_world, make_world, pack, quad
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 12345\n"

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from datasets4d.errors import DataError
 from datasets4d.extract.sample import write_material, write_object, write_sample_world
+from datasets4d.runtime.errors import DataError
 from tests.extract.worlds import (
     FOCAL,
     HEIGHT,

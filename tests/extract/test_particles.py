@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from datasets4d.extract.neighbours import LEAST_BUCKETS, bucket, nearest
-from datasets4d.extract.particles import attach, carry
+from datasets4d.extract.render.neighbours import LEAST_BUCKETS, bucket, nearest
+from datasets4d.extract.render.particles import attach, carry
 
 seeded = settings(max_examples=60)
 

@@ -7,9 +7,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from datasets4d.extract import packed
 from datasets4d.extract.pipeline import extract_world
 from datasets4d.extract.sample import sheet
+from datasets4d.formats.world import packed
 from tests.extract.worlds import contents, extract, liquid_world, make_world, pack, quad, remeshed
 
 

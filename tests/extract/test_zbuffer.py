@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from datasets4d.extract.render.zbuffer import ZBuffer
 from datasets4d.extract.sample import sheet
-from datasets4d.extract.zbuffer import ZBuffer
 from tests.extract.worlds import HEIGHT, WIDTH, K, quad, ray_cast
 
 seeded = settings(max_examples=60)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from datasets4d.arrays.lazy import LazyArray
 from datasets4d.clips import shared
 from datasets4d.clips.transforms import column_of
-from datasets4d.parallel import each
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.runtime.threads import each
 
 
 def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from datasets4d.parallel import worker_info
+from datasets4d.runtime.threads import worker_info
 
 LEAST_BYTES = 256 << 10  # below this, PyTorch's own copy into shared memory costs nothing
 MOST_BUFFERS = 32

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from datasets4d.arrays.lazy import LazyArray
-from datasets4d.clips.warp import Warp
-from datasets4d.configs.schema import ESTIMATES_COLUMNS, GEO4D_COLUMNS, Column, Rule
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.kinds.warp import Warp
+from datasets4d.sets.schema import ESTIMATES_COLUMNS, GEO4D_COLUMNS, Column, Rule
 
 _ESTIMATES, _GEO4D = ({c.name: c for c in table if c.axes} for table in (ESTIMATES_COLUMNS, GEO4D_COLUMNS))
 

@@ -10,15 +10,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from datasets4d.arrays.lazy import LazyArray
-from datasets4d.clips import resample, shared
+from datasets4d.clips import shared
 from datasets4d.clips.transforms import Clip, as_size, column_of, picture_size
-from datasets4d.clips.warp import ON_PIXELS, Warp, unaligned
-from datasets4d.configs.rows import list_rows
-from datasets4d.configs.schema import Column, Rule
-from datasets4d.errors import unknown
-from datasets4d.parallel import each, worker_info
-from datasets4d.text import few
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.hf.rows import list_rows
+from datasets4d.kinds import resample
+from datasets4d.kinds.warp import ON_PIXELS, Warp, unaligned
+from datasets4d.runtime.errors import unknown
+from datasets4d.runtime.text import few
+from datasets4d.runtime.threads import each, worker_info
+from datasets4d.sets.schema import Column, Rule
 
 
 @dataclass

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from datasets4d.configs.rows import list_rows, one_split
-from datasets4d.errors import unknown
-from datasets4d.text import few, table
+from datasets4d.hf.rows import list_rows, one_split
+from datasets4d.runtime.errors import unknown
+from datasets4d.runtime.text import few, table
 
 LAYERS = ("category", "supervision", "time_structure", "trajectory", "pattern", "scene")
 MOST_SHOWN = 20  # groups of one layer that a printed report shows

@@ -1,5 +1,5 @@
 """Depth, flow and tracks of 4DCodeBench's synthetic worlds.
 
-`command` is the command line and `pipeline.extract_world` extracts one world. Nothing is imported here, so that
-building the argument parser stays instant.
+`batch.extract_cases` extracts many worlds and `pipeline.extract_world` one. Nothing is imported here, so that building
+the argument parser stays instant.
 """

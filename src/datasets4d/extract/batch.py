@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from datasets4d.extract.cases import Fetch, find_worlds
 from datasets4d.extract.devices import DeviceError, open_rasteriser
-from datasets4d.extract.output import is_finished
 from datasets4d.extract.ranks import Rank
-from datasets4d.selection import choose_cases
+from datasets4d.extract.write.output import is_finished
+from datasets4d.runtime.selection import choose_cases
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.1f}/{total} cases [{elapsed}, {remaining} left]"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from datasets4d.errors import DataError
+from datasets4d.runtime.errors import DataError
 
 HUB_REPO = "4DCodeBench/Dataset-Synthetic"
 
@@ -35,7 +35,7 @@ def _on_hub(repo: str) -> dict[str, Fetch]:
             f"{repo}: is not a folder. Give --data a folder with synthetic/<case>/world/ or worlds/<case>.h5, "
             f"or the Hub repo {HUB_REPO}"
         )
-    from datasets4d.storage import open_source
+    from datasets4d.io import open_source
 
     source = open_source(repo)
     paths = [PurePosixPath(path) for path in source.list("worlds")]

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from datasets4d.extract.scene import Rasteriser
+    from datasets4d.extract.render.scene import Rasteriser
 
 _GUIDES = {"nvdiffrast": "https://nvlabs.github.io/nvdiffrast/", "torch": "https://pytorch.org/get-started/"}
 
@@ -15,7 +15,7 @@ class DeviceError(RuntimeError):
 
 def open_rasteriser(device: str, *, gpu: int = 0) -> tuple["Rasteriser", str]:
     """The rasteriser for `auto`, `cuda` or `cpu`, and words that say which it is."""
-    from datasets4d.extract.zbuffer import ZBuffer
+    from datasets4d.extract.render.zbuffer import ZBuffer
 
     if device not in ("auto", "cuda", "cpu"):
         raise ValueError(f"device is {device!r}; it must be 'auto', 'cuda' or 'cpu'")
@@ -34,7 +34,7 @@ def _open_cuda(gpu: int) -> "Rasteriser":
     # Looked up before anything is imported: importing torch takes longer than extracting a small world.
     if missing := [f"{name} is not installed (see {guide})" for name, guide in _GUIDES.items() if not find_spec(name)]:
         raise DeviceError(" and ".join(missing))
-    from datasets4d.extract.cuda import Nvdiffrast
+    from datasets4d.extract.render.cuda import Nvdiffrast
 
     try:
         import torch

@@ -13,16 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from datasets4d.extract.flow import Motion, compute_flow, find_motion
-from datasets4d.extract.lzf import Chunk, compress_chunk
-from datasets4d.extract.output import DEPTH, FLOW, TRACKS, is_finished, staged
-from datasets4d.extract.scene import Rasteriser, Scene
-from datasets4d.extract.surface import Backdrop, View, see, see_backdrop
-from datasets4d.extract.tracks import Tracks
-from datasets4d.extract.world import Frame, World, open_world
-from datasets4d.extract.writer import FrameFile, save_npz
-from datasets4d.extract.zbuffer import ZBuffer
-from datasets4d.parallel import cores
+from datasets4d.extract.render.flow import Motion, compute_flow, find_motion
+from datasets4d.extract.render.scene import Rasteriser, Scene
+from datasets4d.extract.render.surface import Backdrop, View, see, see_backdrop
+from datasets4d.extract.render.tracks import Tracks
+from datasets4d.extract.render.zbuffer import ZBuffer
+from datasets4d.extract.write.lzf import Chunk, compress_chunk
+from datasets4d.extract.write.output import DEPTH, FLOW, TRACKS, is_finished, staged
+from datasets4d.extract.write.writer import FrameFile, save_npz
+from datasets4d.formats.world.world import Frame, World, open_world
+from datasets4d.runtime.threads import cores
 
 Progress = Callable[[int, int], None]
 _MOST_THREADS = 16  # one reader cannot feed more, and each holds a frame

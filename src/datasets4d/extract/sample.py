@@ -7,10 +7,11 @@ from pathlib import Path
 import av
 import numpy as np
 
-from datasets4d.extract.camera import Camera
-from datasets4d.extract.scene import Mesh, Scene
-from datasets4d.extract.surface import see_backdrop
-from datasets4d.extract.zbuffer import ZBuffer
+from datasets4d.extract.render.scene import Scene
+from datasets4d.extract.render.surface import see_backdrop
+from datasets4d.extract.render.zbuffer import ZBuffer
+from datasets4d.formats.world.camera import Camera
+from datasets4d.formats.world.mesh import Mesh
 
 FPS = 24
 Arrays = tuple[np.ndarray, np.ndarray]  # vertices (V, 3) and faces (T, 3)

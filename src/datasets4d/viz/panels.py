@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from datasets4d.clips import resample
 from datasets4d.clips.transforms import picture_size
-from datasets4d.errors import DataError
-from datasets4d.parallel import each
-from datasets4d.viz import colours
-from datasets4d.viz.drawing import draw_cameras, draw_tracks
+from datasets4d.kinds import colours, resample
+from datasets4d.kinds.drawing import draw_cameras, draw_tracks
+from datasets4d.runtime.errors import DataError
+from datasets4d.runtime.threads import each
 
 MASKS = ("dynamic_mask", "sky_mask", "valid_mask", "covisible_mask")
 PANELS = ("video", "target_video", "cameras", "flow", "disparity", "depth", "tracks", *MASKS)

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from datasets4d.viz.drawing import draw_cameras
+from datasets4d.kinds.drawing import draw_cameras
 from datasets4d.viz.panels import Panels
 
 SIDE = 288

@@ -9,10 +9,10 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw
 
-from datasets4d.errors import DataError
-from datasets4d.storage.atomic import replacing
-from datasets4d.viz.colours import flow_key
-from datasets4d.viz.drawing import INK, font
+from datasets4d.io.atomic import replacing
+from datasets4d.kinds.colours import flow_key
+from datasets4d.kinds.drawing import INK, font
+from datasets4d.runtime.errors import DataError
 from datasets4d.viz.panels import Panels
 
 KEYFRAMES, SIDE, BLOCK = 5, 288, 16

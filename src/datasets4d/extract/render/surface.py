@@ -1,0 +1,117 @@
+"""From the triangle that each pixel sees to depth and surface points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from datasets4d.extract.render.scene import Rasteriser, Scene, Triangle, blend, corners, edge_values
+from datasets4d.formats.world.camera import Camera, Point, point_at
+from datasets4d.runtime.jit import kernel
+
+
+@dataclass(frozen=True)
+class Hits:
+    """The visible points of a scene, in row order."""
+
+    scene: Scene
+    pixel: np.ndarray  # (N,) uint32, row * W + column
+    face: np.ndarray  # (N,) uint32, into scene.faces
+    owner: np.ndarray  # (N,) int32, the object id
+    weights: np.ndarray  # (N, 3) float64, barycentrics
+
+    def points(self, which: np.ndarray) -> np.ndarray:
+        """The world positions (M, 3) of the hits with these indices."""
+        return interpolate(self.scene.vertices, self.scene.faces, self.face[which], self.weights.take(which, axis=0))
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """The static objects alone. It serves every frame until one of them comes or goes."""
+
+    hits: Hits
+    depth: np.ndarray  # (H, W) float32, inf on a miss
+    owner: np.ndarray  # (H, W) int32, 0 on a miss
+    covered: np.ndarray  # (H, W) bool
+
+
+@dataclass(frozen=True)
+class View:
+    """One frame: the dynamic objects where they are in front of the backdrop."""
+
+    backdrop: Backdrop
+    hits: Hits
+    depth: np.ndarray  # (H, W) float32, inf on a miss
+
+
+def see_backdrop(scene: Scene, camera: Camera, rasteriser: Rasteriser) -> Backdrop:
+    depth = np.full((camera.height, camera.width), np.inf, np.float32)
+    owner = np.zeros(depth.shape, np.int32)
+    hits = _draw_over(depth, owner, scene, rasteriser)
+    owner.ravel()[hits.pixel] = hits.owner
+    return Backdrop(hits, depth, owner, owner > 0)
+
+
+def see(scene: Scene, backdrop: Backdrop, rasteriser: Rasteriser) -> View:
+    depth = backdrop.depth.copy()
+    return View(backdrop, _draw_over(depth, backdrop.owner, scene, rasteriser), depth)
+
+
+def _draw_over(depth: np.ndarray, behind: np.ndarray, scene: Scene, rasteriser: Rasteriser) -> Hits:
+    """Update `depth`, whose pixels show the objects `behind`, and give the points of `scene` that won."""
+    seen = rasteriser(scene.projected, scene.faces, *depth.shape)
+    return Hits(scene, *_resolve(seen, scene.projected, scene.faces, scene.owner, behind, depth))
+
+
+@kernel
+def weights_at(triangle: Triangle, x: float, y: float) -> Point:
+    """Barycentrics at (x, y), kept on the triangle: a rasteriser that snaps vertices reports pixels just off it."""
+    u, v, w = edge_values(triangle, x, y)
+    if u + v + w < 0:
+        u, v, w = -u, -v, -w
+    u, v, w = max(u, 0.0), max(v, 0.0), max(w, 0.0)
+    if not u + v + w > 0:
+        return 1 / 3, 1 / 3, 1 / 3
+    scale = 1 / (u + v + w)
+    return u * scale, v * scale, w * scale
+
+
+@kernel
+def _resolve(
+    seen: np.ndarray,
+    projected: np.ndarray,
+    faces: np.ndarray,
+    owners: np.ndarray,
+    behind: np.ndarray,
+    depth: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    height, width = seen.shape
+    flat, most = seen.reshape(-1), 0
+    for index in range(len(flat)):
+        most += flat[index] >= 0
+    pixel, face = np.empty(most, np.uint32), np.empty(most, np.uint32)
+    owner, weights = np.empty(most, np.int32), np.empty((most, 3))
+    count = np.uint64(0)
+    for row in range(height):
+        for column in range(width):
+            if seen[row, column] < 0:
+                continue
+            found = np.uint32(seen[row, column])
+            triangle = corners(projected, faces, found)
+            here = weights_at(triangle, column + 0.5, row + 0.5)
+            z = np.float32(blend(triangle, here)[2])
+            if z < depth[row, column] or (z == depth[row, column] and owners[found] > behind[row, column]):
+                depth[row, column] = z
+                pixel[count], face[count], owner[count] = row * width + column, found, owners[found]
+                weights[count, 0], weights[count, 1], weights[count, 2] = here
+                count += np.uint64(1)
+    return pixel[:count], face[:count], owner[:count], weights[:count]
+
+
+@kernel
+def interpolate(vertices: np.ndarray, faces: np.ndarray, face: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The points (N, 3) float64 with barycentrics `weights` on the faces `face` of a mesh."""
+    points = np.empty((len(face), 3))
+    for index in range(len(face)):
+        point = blend(corners(vertices, faces, face[index]), point_at(weights, index))
+        points[index, 0], points[index, 1], points[index, 2] = point
+    return points

@@ -1,0 +1,1 @@
+"""Compressing ground truth and putting a case's files in place."""

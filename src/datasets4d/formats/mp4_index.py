@@ -1,0 +1,100 @@
+"""The packets of an MP4's video, found without reading any of them."""
+
+import struct
+from bisect import bisect_right
+from typing import Any
+
+import av
+
+from datasets4d.io import File
+from datasets4d.io.stream import View
+from datasets4d.runtime import limits
+from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.threads import unforked
+
+# Before 19, PyAV refuses a file whose title or other tags are not UTF-8, unless it is told not to.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+
+
+class _Skeleton(View):
+    """The file with zeros in place of its media, so that demuxing it costs only its tables."""
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        media, at = [], 0
+        self._media: list[tuple[int, int]] = []
+        while at + 8 <= file.size:
+            self.seek(at)
+            head = self.read(16).ljust(16, b"\0")
+            size, kind, large = struct.unpack(">I4sQ", head)
+            header, size = (16, large) if size == 1 else (8, size or file.size - at)
+            if size < header or not kind.isascii():
+                break
+            if at + size > file.size and kind in (b"mdat", b"moov", b"moof"):
+                file.require(at + size)
+            if kind == b"mdat":
+                media.append((at + header, at + size))
+            at += size
+        self._media = media
+        self.seek(0)
+
+    def readinto(self, buffer: Any) -> int:
+        at, out = self.tell(), memoryview(buffer)
+        following = bisect_right(self._media, at, key=lambda span: span[1])
+        start, stop = self._media[following] if following < len(self._media) else (self.file.size, self.file.size)
+        if at < start:
+            return super().readinto(out[: start - at])
+        count = max(0, min(len(out), stop - at))
+        out[:count] = bytes(count)
+        self.seek(at + count)
+        return count
+
+
+def read_packet(data: Any) -> av.Packet:
+    """A copy, since FFmpeg needs the padding that its own allocation has."""
+    packet = av.Packet(len(data))
+    packet.update(data)
+    return packet
+
+
+def describe(file: File) -> dict[str, Any]:
+    """The video's `shape`, `fps`, codec settings, and `packets` as (offset, length, pts, key, shown) in file order."""
+    return file.recall("mp4", _describe)
+
+
+def _describe(file: File) -> dict[str, Any]:
+    skeleton = _Skeleton(file)
+    options = {"probesize": "32", "fflags": "+noparse+nofillin", "codec_whitelist": "none"}
+    with (
+        unforked(),
+        blame(file.name, "not readable as MP4", av.FFmpegError),
+        av.open(skeleton, "r", format="mp4", container_options=options, **_ANY_TAGS) as container,
+    ):
+        if not container.streams.video or (codec := container.streams.video[0].codec_context) is None:
+            raise DataError(f"{file.name}: it holds no video that can be decoded")
+        stream = container.streams.video[0]
+        limits.check(file.name, "the video", stream.frames, limits.FRAMES, "frames")
+        packets: list[Any] = [
+            [packet.pos, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard]
+            for packet in container.demux(stream)
+            if packet.size
+        ]
+        times = sorted(pts for _, _, pts, _, shown in packets if shown and pts is not None)
+        if not times or len(set(times)) < sum(packet[4] for packet in packets):
+            raise DataError(f"{file.name}: the video has no frames, or its frames have no distinct times")
+        sized: Any = codec
+        if not codec.width:  # for MPEG-4 Part 2 the demuxer leaves the size to the decoder
+            sized = av.CodecContext.create(codec.name, "r")
+            sized.extradata, sized.thread_count = codec.extradata, 1
+            sized.decode(read_packet(file.read(packets[0][0], sum(packets[0][:2]))))
+        shape = [len(times), sized.height, sized.width, 3]
+        limits.check_frames(file.name, shape, "uint8")
+        return {
+            "shape": shape,
+            "fps": float(stream.average_rate) if stream.average_rate else None,
+            "codec": codec.name,
+            "extradata": (codec.extradata or b"").hex(),
+            "colour": [codec.colorspace, codec.color_range],
+            "packets": packets,
+            "times": times,
+        }

@@ -1,0 +1,79 @@
+"""A world's fixed camera.
+
+Geometry is handled as *projected* points (x z, y z, z): pixel coordinates times camera depth. They are affine in the
+world position, so they interpolate across a triangle, and they stay meaningful behind the camera.
+Pixel (column, row) has its centre at (column + 0.5, row + 0.5).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from datasets4d.io.files import File, read_json
+from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.jit import kernel
+
+NEAR = 1e-3  # metres
+ORTHONORMAL_TOLERANCE = 1e-4
+
+Point = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Camera:
+    projected_from_world: np.ndarray  # (3, 4) float64
+    height: int
+    width: int
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """World points (N, 3) as projected points (N, 3) float64."""
+        projected = np.empty(points.shape)
+        _transform(self.projected_from_world, points, projected)
+        return projected
+
+
+def read_camera(source: File, *, height: int, width: int) -> Camera:
+    """The camera that a `camera.json` describes."""
+    file, entries = source.name, read_json(source)
+    intrinsics, extrinsic = _matrix(file, entries, "intrinsics", 3), _matrix(file, entries, "extrinsic", 4)
+    rotation = extrinsic[:3, :3]
+    if (error := np.abs(rotation.T @ rotation - np.eye(3)).max()) > ORTHONORMAL_TOLERANCE:
+        raise DataError(f"{file}: the rotation is off orthonormal by {error:.3g}, over {ORTHONORMAL_TOLERANCE:g}")
+    if np.linalg.det(rotation) < 0:
+        raise DataError(f"{file}: the rotation is mirrored; the axes must be x right, y down, z forward")
+    if np.linalg.det(intrinsics) == 0:
+        raise DataError(f"{file}: `intrinsics` is singular")
+    return Camera(intrinsics @ np.linalg.inv(extrinsic)[:3], height, width)
+
+
+def _matrix(file: object, entries: object, key: str, size: int) -> np.ndarray:
+    if not isinstance(entries, dict) or key not in entries:
+        raise DataError(f"{file}: `{key}` is missing")
+    with blame(file, f"`{key}` is not a {size}x{size} matrix of numbers", ValueError, TypeError, OverflowError):
+        matrix = np.array(entries[key], np.float64)
+    if matrix.shape != (size, size):
+        raise DataError(f"{file}: `{key}` has shape {matrix.shape}, expected ({size}, {size})")
+    if not np.isfinite(matrix).all():
+        raise DataError(f"{file}: `{key}` has a value that is not a finite number")
+    last_row = np.eye(size)[-1]
+    if np.abs(matrix[-1] - last_row).max() > ORTHONORMAL_TOLERANCE:
+        raise DataError(f"{file}: `{key}` ends in the row {matrix[-1].tolist()}, expected {last_row.tolist()}")
+    matrix[-1] = last_row
+    return matrix
+
+
+@kernel
+def point_at(points: np.ndarray, index: int) -> Point:
+    """A row of an (N, 3) array. Flat indexing spares the hot loops a row length and a test for negative indices."""
+    flat, first = points.flat, 3 * np.int64(index)
+    return np.float64(flat[first]), np.float64(flat[first + 1]), np.float64(flat[first + 2])
+
+
+@kernel
+def _transform(matrix: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    # Not a BLAS product, whose rounding depends on its thread count and on a point's place in the array.
+    a, b, c, d = [(column[0], column[1], column[2]) for column in matrix.T]
+    for index in range(len(points)):
+        x, y, z = point_at(points, index)
+        for axis in range(3):
+            out.flat[3 * index + axis] = a[axis] * x + b[axis] * y + c[axis] * z + d[axis]

@@ -1,0 +1,1 @@
+"""Everything that touches `datasets`: the feature, the builder, `load_dataset` and the patches."""

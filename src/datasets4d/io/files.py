@@ -1,0 +1,136 @@
+"""One file, read by position, wherever it lies."""
+
+import json
+import os
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any, Self, TypeVar
+
+from datasets4d.runtime import limits
+from datasets4d.runtime.cache import learned
+from datasets4d.runtime.errors import DataError, blame
+
+T = TypeVar("T")
+
+LFS_POINTER = b"version https://git-lfs"
+
+
+class File(ABC):
+    """An open file. Reads name their position, so threads and forked processes can share it."""
+
+    name: str  # for messages
+    identity: Hashable  # changes whenever the content may have
+    remote: bool
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The length in bytes."""
+
+    @abstractmethod
+    def read_into(self, start: int, buffer: memoryview) -> None:
+        """Fill `buffer` with the bytes from `start` on."""
+
+    @abstractmethod
+    def recall(self, topic: str, learn: Callable[[Self], T]) -> T:
+        """A JSON value that describes this content, learned once."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release what the file holds."""
+
+    def read(self, start: int, stop: int) -> bytearray:
+        """The bytes from `start` up to `stop`."""
+        self.require(stop)
+        data = bytearray(stop - start)
+        self.read_into(start, memoryview(data))
+        return data
+
+    def read_all(self, limit: int) -> bytes | bytearray:
+        """The whole file, which may have at most `limit` bytes."""
+        limits.check(self.name, "the file", self.size, limit)
+        return self.read(0, self.size)
+
+    def require(self, stop: int) -> None:
+        """Refuse to look past the end."""
+        if stop > self.size:
+            raise DataError(f"{self.name}: the file is truncated: it has {self.size:,} bytes and needs {stop:,}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class LocalFile(File):
+    """A file on disk, as it is at the moment it is opened."""
+
+    remote = False
+
+    def __init__(self, path: str) -> None:
+        self.name = path
+        try:
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang the open
+        except (FileNotFoundError, NotADirectoryError):
+            raise DataError(f"{path}: the file is missing") from None
+        try:
+            status = os.fstat(self._descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise DataError(f"{path}: not a regular file")
+            self._size = status.st_size
+            self.identity = (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if self._size < 1024:
+                refuse_pointer(path, os.pread(self._descriptor, len(LFS_POINTER), 0))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def read_into(self, start: int, buffer: memoryview) -> None:
+        self.require(start + len(buffer))
+        while buffer:  # one call moves at most 2 GiB
+            count = os.preadv(self._descriptor, [buffer], start)
+            if not count:
+                raise DataError(f"{self.name}: the file was truncated while it was being read")
+            start, buffer = start + count, buffer[count:]
+
+    def recall(self, topic: str, learn: Callable[[Self], T]) -> T:
+        return learned.recall((self.identity, topic), lambda: learn(self), lambda value: 5 * len(json.dumps(value)))
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def refuse_pointer(name: str, head: bytes | memoryview) -> None:
+    """Name the text that Git leaves in place of a large file."""
+    if head[: len(LFS_POINTER)] == LFS_POINTER:
+        raise DataError(f"{name}: this is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`")
+
+
+def _number(text: str) -> int | float:
+    value = float(text)
+    whole = value.is_integer() and abs(value) < 2**53 and str(value) != "-0.0"
+    return int(value) if whole else value
+
+
+def parse_json(name: str, text: bytes | bytearray, *, numbers_as_written: bool = False) -> Any:
+    """JSON as people save it: 81.0 is 81, and a key that is given twice with two values is refused."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = dict(pairs)
+        if len(found) < len(pairs) and (clash := [key for key, value in pairs if found[key] != value]):
+            raise DataError(f"{name}: the key {clash[0]!r} is given twice, with different values")
+        return found
+
+    with blame(name, "not valid JSON", ValueError, RecursionError):
+        return json.loads(text, parse_float=None if numbers_as_written else _number, object_pairs_hook=unique)
+
+
+def read_json(file: File, **options: bool) -> Any:
+    """The file's JSON value."""
+    return parse_json(file.name, file.read_all(limits.TEXT_BYTES), **options)

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, limits, threads, compiling kernels, and what is per process."""

@@ -1,0 +1,1 @@
+"""4DCodeBench's estimates."""
