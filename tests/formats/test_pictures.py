@@ -119,10 +119,10 @@ def test_any_kind_of_png_is_a_picture_or_a_mask(tmp_path, mode):
     picture = Image.fromarray(FRAMES[0] * (FRAMES[1, ..., :1] > 99)).convert(mode)
     picture.save(tmp_path / "1.png")
     stored = Reference("png", str(tmp_path), "", names=["1.png"], lengths=[(tmp_path / "1.png").stat().st_size])
-    stored = stored.but(source=str(tmp_path.parent), path=tmp_path.name)
+    stored = stored.replace(source=str(tmp_path.parent), path=tmp_path.name)
     want = np.asarray(picture.convert("RGB"))
-    assert_same(LazyArray(stored.but(shape=[1, 48, 80, 3], dtype="uint8"))[0], want)
-    assert_same(LazyArray(stored.but(shape=[1, 48, 80], dtype="bool", convert="nonzero"))[0], want.any(-1))
+    assert_same(LazyArray(stored.replace(shape=[1, 48, 80, 3], dtype="uint8"))[0], want)
+    assert_same(LazyArray(stored.replace(shape=[1, 48, 80], dtype="bool", convert="nonzero"))[0], want.any(-1))
 
 
 @pytest.mark.parametrize(

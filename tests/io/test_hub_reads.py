@@ -220,4 +220,4 @@ def test_shuffling_clips_reads_nothing_ahead_of_need(hub, large):
 
 def test_a_reference_that_does_not_fit_the_hubs_file_is_refused(flow):
     with pytest.raises(DataError, match="its row says"):
-        datasets4d.LazyArray(flow.reference.but(size=flow.reference.size + 1))[0]
+        datasets4d.LazyArray(flow.reference.replace(size=flow.reference.size + 1))[0]

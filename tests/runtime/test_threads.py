@@ -7,22 +7,24 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 from datasets4d.runtime.cache import Memory
-from datasets4d.runtime.threads import ahead, cores, each
+from datasets4d.runtime.threads import cores, parallel_map, prefetch_map
 
 
 @given(st.lists(st.integers(), max_size=40), st.booleans(), st.integers(0, 5))
 def test_results_keep_their_order_and_calls_nest(items, remote, depth):
-    assert each(lambda x: sum(each(abs, [x, 1], remote=remote)), items, remote=remote) == [abs(x) + 1 for x in items]
-    assert list(ahead(str, items, depth)) == list(map(str, items))
+    assert parallel_map(lambda x: sum(parallel_map(abs, [x, 1], remote=remote)), items, remote=remote) == [
+        abs(x) + 1 for x in items
+    ]
+    assert list(prefetch_map(str, items, depth)) == list(map(str, items))
 
 
 def test_an_error_in_any_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
-        each(lambda x: 1 / x, range(-50, 50), remote=True)
+        parallel_map(lambda x: 1 / x, range(-50, 50), remote=True)
 
 
 def threads_used(_):
-    return cores(), len(set(each(lambda _: threading.get_ident(), range(2000))))
+    return cores(), len(set(parallel_map(lambda _: threading.get_ident(), range(2000))))
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

@@ -85,13 +85,16 @@ def _show(args: argparse.Namespace) -> int:
 def _build(args: argparse.Namespace) -> int:
     from datasets4d.publish.build import build
     from datasets4d.publish.copies import Copy, open_sources
-    from datasets4d.runtime.text import few
+    from datasets4d.runtime.text import abbreviate
 
     sources = open_sources(args.sources, args.repo or [])
     counts = build(args.out, sources, local=args.local, configs=args.config or (), names=args.names)
     for source in sources:
         if isinstance(source, Copy) and source.hidden:
-            print(f"Left out, since {source.repo} does not have them: {few(sorted(source.hidden))}", file=sys.stderr)
+            print(
+                f"Left out, since {source.repo} does not have them: {abbreviate(sorted(source.hidden))}",
+                file=sys.stderr,
+            )
     print(f"Wrote {args.out}: {', '.join(f'{config} ({count:,} cases)' for config, count in counts.items())}")
     print(
         "It is for this machine only."

@@ -58,6 +58,6 @@ def as_text(config: str, summary: dict[str, Any]) -> str:
             amounts = [text.size(column[key]) if column.get(key) else "" for key in ("stored_bytes", "decoded_bytes")]
             rows.append([name, ", ".join(column["axes"] or ()), column["dtype"], column["cases"], *amounts])
     return (
-        f"{config}: {len(cases):,} cases, {frames} frames, {text.few(sizes) or 'no pictures'}, "
-        f"{text.size(summary['file_bytes'])}\n{text.few(cases)}\n\n{text.table(rows)}\n"
+        f"{config}: {len(cases):,} cases, {frames} frames, {text.abbreviate(sizes) or 'no pictures'}, "
+        f"{text.size(summary['file_bytes'])}\n{text.abbreviate(cases)}\n\n{text.table(rows)}\n"
     )

@@ -8,7 +8,7 @@ import numpy as np
 from datasets4d.clips import shared
 from datasets4d.clips.transforms import column_of
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 
 
 def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def _stack(arrays: Sequence[Any]) -> Any:
         else:
             place[...] = np.asarray(array)
 
-    each(
+    parallel_map(
         fill,
         range(len(arrays)),
         remote=any(isinstance(array, LazyArray) and array.reference.remote for array in arrays),

@@ -17,8 +17,8 @@ from datasets4d.hf.rows import list_rows
 from datasets4d.kinds import resample
 from datasets4d.kinds.warp import ON_PIXELS, Warp, unaligned
 from datasets4d.runtime.errors import unknown
-from datasets4d.runtime.text import few
-from datasets4d.runtime.threads import each, worker_info
+from datasets4d.runtime.text import abbreviate
+from datasets4d.runtime.threads import parallel_map, worker_info
 from datasets4d.sets.schema import Column, Rule
 
 
@@ -80,7 +80,9 @@ class Clips:
             case.starts = _starts(case.frames, length, hop, tail, short)
         self.skipped = [case.name for case in self._cases if not case.starts]
         if self.skipped:
-            message = f"{len(self.skipped)} of {len(rows)} cases have fewer than {length} frames: {few(self.skipped)}"
+            message = (
+                f"{len(self.skipped)} of {len(rows)} cases have fewer than {length} frames: {abbreviate(self.skipped)}"
+            )
             if short == "error":
                 raise ValueError(message)
             warnings.warn(
@@ -162,7 +164,7 @@ class Clips:
 
         if self.transform or not any(case.remote for case, _, _ in windows):  # a transform may draw random numbers
             return [item(at) for at in range(len(windows))]
-        return each(item, range(len(windows)), remote=True)
+        return parallel_map(item, range(len(windows)), remote=True)
 
     def _item(self, case: _Case, start: int, stop: int, places: dict[str, np.ndarray]) -> Any:
         def read(name: str) -> Any:
@@ -170,7 +172,7 @@ class Clips:
                 return case.values[name].read(range(start, start + len(places[name])), places[name])
             return self._read(case, name, start, stop)
 
-        arrays = each(read, self.columns, remote=case.remote)
+        arrays = parallel_map(read, self.columns, remote=case.remote)
         clip = Clip({"case": case.name, "start": start, **dict(zip(self.columns, arrays))})
         clip.hw, clip.columns = self.size or case.hw, case.columns
         clip |= {name: side for name, side in zip(("height", "width"), self.size or ()) if name in clip}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from datasets4d.hf.rows import list_rows, one_split
 from datasets4d.runtime.errors import unknown
-from datasets4d.runtime.text import few, table
+from datasets4d.runtime.text import abbreviate, table
 
 LAYERS = ("category", "supervision", "time_structure", "trajectory", "pattern", "scene")
 MOST_SHOWN = 20  # groups of one layer that a printed report shows
@@ -38,7 +38,7 @@ class Report:
             rows += [(layer,), *((f"  {value}", *group) for value, group in list(groups.items())[:MOST_SHOWN])]
             if len(groups) > MOST_SHOWN:
                 rows.append((f"  and {len(groups) - MOST_SHOWN} more",))
-        lines = [f"No score in {name} ({len(cases)}): {few(cases)}" for name, cases in self.unscored.items()]
+        lines = [f"No score in {name} ({len(cases)}): {abbreviate(cases)}" for name, cases in self.unscored.items()]
         return "\n".join([table(rows), *lines])
 
 

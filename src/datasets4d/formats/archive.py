@@ -8,9 +8,9 @@ from typing import NamedTuple
 import deflate
 
 from datasets4d.io import File
-from datasets4d.io.stream import View
+from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -28,15 +28,15 @@ class Member(NamedTuple):
     deflated: bool
 
 
-def open_archive(view: View) -> zipfile.ZipFile:
+def open_archive(stream: FileStream) -> zipfile.ZipFile:
     """The archive, with its table of contents read."""
-    name = view.file.name
-    view.seek(max(0, view.file.size - _END.size))
-    signature, stated, contents = _END.unpack(view.read(_END.size).ljust(_END.size))
+    name = stream.file.name
+    stream.seek(max(0, stream.file.size - _END.size))
+    signature, stated, contents = _END.unpack(stream.read(_END.size).ljust(_END.size))
     plain = signature == b"PK\5\6"  # no comment follows the last record
     limits.check(name, "its table of contents", contents * plain, limits.CONTENTS_BYTES)
-    with blame(name, "not a zip archive, or a truncated one", *ZIP_ERRORS):
-        archive = zipfile.ZipFile(view)
+    with as_data_error(name, "not a zip archive, or a truncated one", *ZIP_ERRORS):
+        archive = zipfile.ZipFile(stream)
     limits.check(name, "the archive", found := len(archive.infolist()), limits.MEMBERS, "members")
     if plain and stated not in (found, 0xFFFF):  # after a damaged length zipfile skips what follows, without a word
         raise DataError(f"{name}: its table of contents is corrupt: it lists {found} of {stated} members")
@@ -66,7 +66,7 @@ def read_member(file: File, member: Member, what: str) -> memoryview:
         stored = file.read(member.start, member.start + skip + member.length)
     data = memoryview(stored)[skip : skip + member.length]
     if member.deflated and member.size:
-        with blame(file.name, f"{what} is corrupt", deflate.DeflateError, ValueError):
+        with as_data_error(file.name, f"{what} is corrupt", deflate.DeflateError, ValueError):
             data = memoryview(deflate.deflate_decompress(data, member.size))
     elif member.deflated:
         data = data[:0]

@@ -9,7 +9,7 @@ import numpy as np
 from datasets4d.formats.reference import Reference
 from datasets4d.io.files import read_json
 from datasets4d.runtime.cache import decoded
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 
 # The file's keys, in the order of `Reference.names`, which overrides them.
 KEYS = {
@@ -52,7 +52,7 @@ def _parse(name: str, document: Any, keys: Sequence[str]) -> dict[str, np.ndarra
     frames = records(name, document, frames_key)
     if all(isinstance(frame.get(picture), str) for frame in frames):  # pictures are in the order of their numbers
         frames = sorted(frames, key=lambda frame: natural(frame[picture]))
-    with blame(name, f"{matrix!r} must be 4x4 numbers and {', '.join(lens)} numbers", ValueError, TypeError):
+    with as_data_error(name, f"{matrix!r} must be 4x4 numbers and {', '.join(lens)} numbers", ValueError, TypeError):
         c2w = np.array([setting(name, {}, frame, matrix) for frame in frames], np.float64)
         fx, fy, cx, cy = np.array(
             [[setting(name, document, frame, key) for frame in frames] for key in lens], np.float64
@@ -73,7 +73,7 @@ def load(reference: Reference, *, keep: bool) -> np.ndarray:
     if len(keys) != len(KEYS) or reference.key not in ("c2w", "intrinsics"):
         raise DataError(f"{reference.name}: its reference does not name a camera's keys")
     with reference.open() as file:
-        cameras = decoded.recall(
+        cameras = decoded.cached(
             (file.identity, keys),
             lambda: _parse(file.name, read_json(file, numbers_as_written=True), keys),
             lambda cameras: 2 * cameras["c2w"].nbytes,

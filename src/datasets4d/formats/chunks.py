@@ -9,7 +9,7 @@ from datasets4d.formats.lzf import PADDING, inflate, unshuffle
 from datasets4d.formats.reference import LZF, SHUFFLE, Reference
 from datasets4d.io import File
 from datasets4d.runtime.errors import DataError
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 
 REQUEST_BYTES = 8 << 20
 GAP = 0.04  # the share of a request that may be bytes between its chunks
@@ -83,9 +83,9 @@ def read_chunks(file: File, reference: Reference, frames: Sequence[int], out: np
                     targets[position] = chunk[:size]
 
     if file.remote:
-        each(decode, merge(spans), remote=True)
+        parallel_map(decode, merge(spans), remote=True)
     elif out.nbytes < 1 << 19:  # quicker than waking a thread
         for group in merge(spans):
             decode(group)
     else:
-        each(decode, [[position] for position in range(len(frames))])
+        parallel_map(decode, [[position] for position in range(len(frames))])

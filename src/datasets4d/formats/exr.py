@@ -10,10 +10,10 @@ import OpenEXR
 from datasets4d.formats.archive import Member, locate, open_archive, read_member
 from datasets4d.formats.reference import Reference
 from datasets4d.io import File
-from datasets4d.io.stream import View
+from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, blame
-from datasets4d.runtime.threads import each, unforked
+from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.threads import no_fork, parallel_map
 
 _NUMBERED = re.compile(r"(?:^|/)(?!\.)[^/]*?(\d+)\.exr$", re.IGNORECASE)
 _EXR_ERRORS = (RuntimeError, ValueError, IndexError, KeyError, OSError)
@@ -23,11 +23,11 @@ def _members(file: File, reference: Reference) -> dict[int, tuple[str, Member]]:
     """Each frame's member. Numbers may start at 1 when all are there; otherwise a number is a frame."""
 
     def learn(file: File) -> list[tuple[int, str, Member]]:
-        entries = open_archive(View(file)).infolist()
+        entries = open_archive(FileStream(file)).infolist()
         numbered = [(int(found[1]), entry) for entry in entries if (found := _NUMBERED.search(entry.filename))]
         return sorted((number, entry.filename, locate(file.name, entry)) for number, entry in numbered)
 
-    listed, count = file.recall("exr", learn), (reference.shape or [0])[0]
+    listed, count = file.cached("exr", learn), (reference.shape or [0])[0]
     numbers = [number for number, _, _ in listed]
     first = int(numbers == list(range(1, count + 1)))
     if not numbers or numbers[-1] - first >= count or len(set(numbers)) < len(numbers):
@@ -43,7 +43,7 @@ def _decode(file: File, members: dict[int, tuple[str, Member]], frame: int) -> n
     what = f"frame {frame} ({name})"
     limits.check(file.name, what, member.size, limits.FRAME_BYTES)
     data = bytes(read_member(file, member, what))
-    with unforked(), blame(file.name, f"{what} is not a readable EXR with a channel Z", *_EXR_ERRORS):
+    with no_fork(), as_data_error(file.name, f"{what} is not a readable EXR with a channel Z", *_EXR_ERRORS):
         header = OpenEXR.File(io.BytesIO(data), header_only=True).header()
         (left, top), (right, bottom) = (map(int, corner) for corner in header["dataWindow"])
         shape = (bottom - top + 1, right - left + 1, len(header["channels"]))
@@ -65,7 +65,7 @@ def measure(reference: Reference) -> tuple[list[int], str]:
         raise faults[0]
 
     with reference.open() as file:
-        canvas, dtype = file.recall("exr canvas", learn)
+        canvas, dtype = file.cached("exr canvas", learn)
     return [(reference.shape or [0])[0], *canvas], dtype
 
 
@@ -83,4 +83,4 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
                 )
             out[position] = depth
 
-        each(fill, range(len(frames)), remote=file.remote)
+        parallel_map(fill, range(len(frames)), remote=file.remote)

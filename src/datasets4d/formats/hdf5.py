@@ -11,10 +11,10 @@ import numpy as np
 from datasets4d.formats.reference import LZF, SHUFFLE, Reference, changed, dtype_name
 from datasets4d.formats.values import is_small, plain
 from datasets4d.io import File
-from datasets4d.io.stream import View
+from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, blame
-from datasets4d.runtime.threads import unforked
+from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.threads import no_fork
 
 H5_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
 _LAYOUT = ("offsets", "lengths", "codecs")
@@ -39,34 +39,34 @@ def _elsewhere(creation: Any) -> bool:
 
 def describe(file: File) -> dict[str, Any]:
     """`arrays`: the reference fields of each dataset of frames. `values`: the scalars and short lists."""
-    return file.recall("hdf5", _describe)
+    return file.cached("hdf5", _describe)
 
 
 def _describe(file: File) -> dict[str, Any]:
-    view = View(file, patient=False)
+    stream = FileStream(file, patient=False)
     while True:  # each pass over a remote file finds the blocks that the next one needs
         found: dict[str, Any] = {"arrays": {}, "values": {}}
-        with _unless_missed(view), _opened(view) as root:
+        with _unless_missed(stream), _opened(stream) as root:
             for key in root:
-                with _unless_missed(view):
+                with _unless_missed(stream):
                     _note(file, key, member(file.name, root, key), found)
-        if not view.missed:
+        if not stream.missed:
             return found
-        view.fetch_missed()
+        stream.fetch_missed()
 
 
 @contextmanager
-def _unless_missed(view: View) -> Iterator[None]:
+def _unless_missed(stream: FileStream) -> Iterator[None]:
     try:
         yield
     except H5_ERRORS:
-        if not view.missed:
+        if not stream.missed:
             raise
 
 
 @contextmanager
-def _opened(view: View) -> Iterator[h5py.File]:
-    with unforked(), blame(view.file.name, "not readable as HDF5", *H5_ERRORS), h5py.File(view, "r") as root:
+def _opened(stream: FileStream) -> Iterator[h5py.File]:
+    with no_fork(), as_data_error(stream.file.name, "not readable as HDF5", *H5_ERRORS), h5py.File(stream, "r") as root:
         yield root
 
 
@@ -130,7 +130,7 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
             if moved or now["dtype"] != reference.dtype:
                 raise changed(file)
             reference.require_shape(now["shape"])
-            reference = reference.but(**now)
+            reference = reference.replace(**now)
         if reference.offsets is not None:
             from datasets4d.formats.chunks import read_chunks  # listing cases should not pay for numba
 
@@ -143,9 +143,9 @@ def _read_with_h5py(file: File, key: str, frames: Sequence[int], out: np.ndarray
     import hdf5plugin  # noqa: F401  (registers Zstd, Blosc and other filters)
 
     runs = np.split(np.arange(len(frames)), np.flatnonzero(np.diff(frames) != 1) + 1)
-    with _opened(View(file)) as root:
+    with _opened(FileStream(file)) as root:
         dataset = member(file.name, root, key)
         for run in runs:  # a chunk may span frames, so neighbours are read together
             first, last = frames[run[0]], frames[run[-1]]
-            with blame(file.name, f"frames {first} to {last} of {key!r} are not readable", *H5_ERRORS):
+            with as_data_error(file.name, f"frames {first} to {last} of {key!r} are not readable", *H5_ERRORS):
                 dataset.read_direct(out, np.s_[first : last + 1], np.s_[run[0] : run[-1] + 1])

@@ -15,7 +15,7 @@ from datasets4d.io import Location
 from datasets4d.io.files import LocalFile, read_json
 from datasets4d.io.folder import inside
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, blame, unknown
+from datasets4d.runtime.errors import DataError, as_data_error, unknown
 
 # name: (what moves, axis, sign)
 PATHS = {
@@ -95,7 +95,7 @@ def camera_path(
     name = file or "the keyframe spec"
     if not isinstance(spec, Mapping) or not {"keyframes", "trajectory"} & spec.keys():
         raise DataError(f"{name}: it needs `keyframes` or `trajectory`, and holds {spec!r:.200}")
-    with blame(name, "not a valid keyframe spec", ValueError, TypeError, KeyError, AttributeError, IndexError):
+    with as_data_error(name, "not a valid keyframe spec", ValueError, TypeError, KeyError, AttributeError, IndexError):
         last = int(spec.get("num_frames", _SPEC_FRAMES)) - 1
         frames, poses = (np.asarray(part, np.float64) for part in _keyposes(spec, file))
         if frames[0] != 0 or frames[-1] != last or poses.shape != (len(frames), 4, 4):

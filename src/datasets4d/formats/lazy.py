@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 from datasets4d.formats.indexing import split
 from datasets4d.formats.reference import Reference
 from datasets4d.io import source_at
-from datasets4d.runtime.errors import DataError, blame
-from datasets4d.runtime.threads import ahead, cores
+from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.threads import cores, prefetch_map
 
 BLOCK_BYTES = 16 << 20  # of decoded frames, when an array is read piece by piece
 AHEAD_BYTES = 128 << 20  # of blocks under way while a remote array is iterated
@@ -58,7 +58,7 @@ class LazyArray(NDArrayOperatorsMixin):
             reference.require_shape(shape)
             if reference.frames is not None:
                 shape = [len(reference.frames), *shape[1:]]
-            reference = reference.but(shape=shape, dtype=dtype)
+            reference = reference.replace(shape=shape, dtype=dtype)
         reference.check()
         return reference
 
@@ -122,7 +122,7 @@ class LazyArray(NDArrayOperatorsMixin):
     def _slice_whole(self, key: Any, *, keep: bool = True) -> Any:
         reference = self.measured
         if reference.format == "inline":
-            with blame(reference.name, "its data does not fit its shape", ValueError):
+            with as_data_error(reference.name, "its data does not fit its shape", ValueError):
                 stored = np.frombuffer(reference.data or b"", self.dtype).reshape(self.shape)
         else:
             stored = self._reader.load(reference, keep=keep)
@@ -153,7 +153,7 @@ class LazyArray(NDArrayOperatorsMixin):
         else:
             depth = max(1, AHEAD_BYTES * len(self) // max(1, step * self.nbytes))
         starts = range(0, len(frames), step)
-        return ahead(lambda at: (at, self.read(frames[at : at + step])), starts, depth if len(starts) > 1 else 0)
+        return prefetch_map(lambda at: (at, self.read(frames[at : at + step])), starts, depth if len(starts) > 1 else 0)
 
     def __iter__(self) -> Iterator[Any]:
         for _, block in self.blocks(range(len(self))):

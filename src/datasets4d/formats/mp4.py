@@ -15,8 +15,8 @@ from datasets4d.formats.mp4_index import describe, read_packet
 from datasets4d.formats.reference import Reference
 from datasets4d.io import File
 from datasets4d.runtime.cache import decoded
-from datasets4d.runtime.errors import DataError, blame
-from datasets4d.runtime.threads import cores, each, unforked
+from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.threads import cores, no_fork, parallel_map
 
 LEAST_READ, MOST_READ = 256 << 10, 16 << 20  # bytes of packets in one read
 PAGE_BYTES = 12 << 20
@@ -54,7 +54,7 @@ class _Decoder:
                 self.context.flush_buffers()
                 self.ready.clear()
                 self.next, self.entered = key, self.packets[key][2]
-            with blame(file.name, f"frame {frame} cannot be decoded", av.FFmpegError):
+            with as_data_error(file.name, f"frame {frame} cannot be decoded", av.FFmpegError):
                 while not self.ready or self.ready[0].pts != pts:
                     if self.ready:
                         self.ready.popleft()
@@ -102,7 +102,7 @@ class _Kept:
         self.identity, self.frame_shape = file.identity, shape[1:]
         self.step = min(shape[0], -(-PAGE_BYTES // math.prod(shape[1:])))
         # Keeping a frame costs half as much as decoding it, so a short window is kept only once it is wanted again.
-        asked = decoded.recall(
+        asked = decoded.cached(
             (file.identity, "asked"), lambda: np.zeros(shape[0], bool), lambda asked: 200 + len(asked)
         )
         likely = len(wanted) > shape[0] // 2 or asked[wanted].any()
@@ -115,7 +115,7 @@ class _Kept:
 
     def put(self, frame: int, picture: np.ndarray) -> None:
         if self.worth:
-            page: tuple[np.ndarray, set[int]] = decoded.recall(
+            page: tuple[np.ndarray, set[int]] = decoded.cached(
                 (self.identity, frame // self.step),
                 lambda: (np.empty((self.step, *self.frame_shape), np.uint8), set()),
                 lambda page: page[0].nbytes,
@@ -135,9 +135,9 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
                 places[frame].append(position)
             else:
                 found.append((out[position], pixels))
-        each(lambda pair: np.copyto(*pair), found)
+        parallel_map(lambda pair: np.copyto(*pair), found)
         if places:
-            with unforked():
+            with no_fork():
                 _decode(file, video, places, out, kept)
 
 

@@ -7,16 +7,16 @@ from typing import Any
 import av
 
 from datasets4d.io import File
-from datasets4d.io.stream import View
+from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, blame
-from datasets4d.runtime.threads import unforked
+from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.threads import no_fork
 
 # Before 19, PyAV refuses a file whose title or other tags are not UTF-8, unless it is told not to.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 
-class _Skeleton(View):
+class _Skeleton(FileStream):
     """The file with zeros in place of its media, so that demuxing it costs only its tables."""
 
     def __init__(self, file: File) -> None:
@@ -59,15 +59,15 @@ def read_packet(data: Any) -> av.Packet:
 
 def describe(file: File) -> dict[str, Any]:
     """The video's `shape`, `fps`, codec settings, and `packets` as (offset, length, pts, key, shown) in file order."""
-    return file.recall("mp4", _describe)
+    return file.cached("mp4", _describe)
 
 
 def _describe(file: File) -> dict[str, Any]:
     skeleton = _Skeleton(file)
     options = {"probesize": "32", "fflags": "+noparse+nofillin", "codec_whitelist": "none"}
     with (
-        unforked(),
-        blame(file.name, "not readable as MP4", av.FFmpegError),
+        no_fork(),
+        as_data_error(file.name, "not readable as MP4", av.FFmpegError),
         av.open(skeleton, "r", format="mp4", container_options=options, **_ANY_TAGS) as container,
     ):
         if not container.streams.video or (codec := container.streams.video[0].codec_context) is None:

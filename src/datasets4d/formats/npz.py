@@ -12,10 +12,10 @@ from datasets4d.formats.archive import ZIP_ERRORS, Member, locate, open_archive,
 from datasets4d.formats.reference import DEFLATE, Reference, changed, dtype_name
 from datasets4d.formats.values import is_small, plain
 from datasets4d.io import File
-from datasets4d.io.stream import View
+from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import decoded
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 
 HEADER_BYTES = 10_016  # NumPy refuses a longer one
 
@@ -28,7 +28,7 @@ def _parse_header(text: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 def read_header(name: str, key: str, stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     """The shape, Fortran order and dtype at the start of an npy stream, refused if pickled or too large."""
-    with blame(name, f"{key!r} is not a NumPy array", *ZIP_ERRORS, SyntaxError, TypeError, tokenize.TokenError):
+    with as_data_error(name, f"{key!r} is not a NumPy array", *ZIP_ERRORS, SyntaxError, TypeError, tokenize.TokenError):
         length = int.from_bytes(stream.read(2 if np.lib.format.read_magic(stream) == (1, 0) else 4), "little")
         shape, fortran, dtype = _parse_header(stream.read(min(length, HEADER_BYTES)))
     if dtype.hasobject:
@@ -41,21 +41,21 @@ def parse(name: str, key: str, data: memoryview) -> np.ndarray:
     """The array in an npy file's bytes, sharing their memory."""
     stream = io.BytesIO(data[:HEADER_BYTES])
     shape, fortran, dtype = read_header(name, key, stream)
-    with blame(name, f"{key!r} is truncated", ValueError):
+    with as_data_error(name, f"{key!r} is truncated", ValueError):
         return np.frombuffer(data, dtype, math.prod(shape), stream.tell()).reshape(shape, order="F" if fortran else "C")
 
 
 def describe(file: File) -> dict[str, Any]:
     """`arrays`: the reference fields of each member of numbers. `values`: the scalars and short lists."""
-    return file.recall("npz", _describe)
+    return file.cached("npz", _describe)
 
 
 def _describe(file: File) -> dict[str, Any]:
     found: dict[str, Any] = {"arrays": {}, "values": {}}
-    archive = open_archive(View(file))
+    archive = open_archive(FileStream(file))
     for entry in archive.infolist():
         key, member = entry.filename.removesuffix(".npy"), locate(file.name, entry)
-        with blame(file.name, f"{key!r} is corrupt", *ZIP_ERRORS), archive.open(entry) as stream:
+        with as_data_error(file.name, f"{key!r} is corrupt", *ZIP_ERRORS), archive.open(entry) as stream:
             shape, _, dtype = read_header(file.name, key, stream)
             if is_small(shape, dtype):
                 data = stream.read(math.prod(shape) * dtype.itemsize)
@@ -98,7 +98,7 @@ def load(reference: Reference, *, keep: bool) -> np.ndarray:
             if reference.crc not in (None, now["crc"]):
                 raise changed(file)
             reference.require_shape(now["shape"])
-            reference = reference.but(**now)
+            reference = reference.replace(**now)
         chunks = list(zip(reference.offsets or (), reference.lengths or (), reference.codecs or ()))
         if len(chunks) != 1 or chunks[0][0] < 0:
             raise DataError(f"{file.name}: the reference to {reference.key!r} does not say where it lies")

@@ -14,9 +14,9 @@ import numpy as np
 from datasets4d.formats.reference import Reference
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import decoded
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.runtime.jit import kernel
-from datasets4d.runtime.threads import each, unforked
+from datasets4d.runtime.threads import no_fork, parallel_map
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _CHANNELS = {0: 1, 4: 2, 2: 3, 6: 4}  # by colour type
@@ -73,7 +73,7 @@ def decode(name: str, data: bytes | bytearray, hw: Sequence[int]) -> np.ndarray:
     if bits != 8 or colour not in _CHANNELS or interlaced or keyed:
         return _decode_with_pillow(name, data)
     stride = width * _CHANNELS[colour]
-    with blame(name, "the picture is truncated or corrupt", deflate.DeflateError, ValueError):
+    with as_data_error(name, "the picture is truncated or corrupt", deflate.DeflateError, ValueError):
         inflated = deflate.zlib_decompress(b"".join(parts), height * (stride + 1))
         rows = np.frombuffer(inflated, np.uint8).reshape(height, stride + 1)
     out = np.empty((height, stride), np.uint8)
@@ -85,7 +85,7 @@ def decode(name: str, data: bytes | bytearray, hw: Sequence[int]) -> np.ndarray:
 def _decode_with_pillow(name: str, data: bytes | bytearray) -> np.ndarray:
     from PIL import Image
 
-    with unforked(), blame(name, "the picture is truncated or corrupt", OSError, SyntaxError, ValueError):
+    with no_fork(), as_data_error(name, "the picture is truncated or corrupt", OSError, SyntaxError, ValueError):
         picture = Image.open(io.BytesIO(data), formats=["PNG"])
         if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
             return np.asarray(picture)[..., None]
@@ -104,7 +104,7 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
 
     def fill(position: int) -> None:
         with reference.open(frames[position]) as file:
-            pixels = decoded.recall(
+            pixels = decoded.cached(
                 (file.identity, out.shape[1:3]),
                 lambda: decode(file.name, file.read_all(limits.FRAME_BYTES), out.shape[1:3]),
                 lambda pixels: pixels.nbytes,
@@ -122,4 +122,4 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
                 plane = pixels[..., channel if channels == 4 else 0]
                 out[position, ..., channel] = plane if plane.itemsize == 1 else plane >> 8
 
-    each(fill, range(len(frames)), remote=reference.remote)
+    parallel_map(fill, range(len(frames)), remote=reference.remote)

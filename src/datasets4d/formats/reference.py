@@ -69,7 +69,7 @@ class Reference(NamedTuple):
         """The value that a row stores."""
         return dict(zip(_NAMES, self), version=VERSION)
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return self._replace(**changes)
 

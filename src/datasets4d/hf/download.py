@@ -7,7 +7,7 @@ from datasets.utils import tqdm
 from datasets4d.formats.reference import Reference
 from datasets4d.io import PINNED, source_at
 from datasets4d.io.folder import inside
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 
 
 def download(references: Iterable[Reference]) -> None:
@@ -34,4 +34,4 @@ def download(references: Iterable[Reference]) -> None:
             source_at(file[0]).download(file[1], files[file], progress if files[file] else None)
             bar.update((files[file] or 0) - sum(counted))  # all of a file that was there already
 
-        each(fetch, list(files), remote=True)
+        parallel_map(fetch, list(files), remote=True)

@@ -52,7 +52,9 @@ class LazyArrayFeature:
             return value
         reference = Reference.from_struct(value)
         if reference.format != "inline" and (self.roots or not self.local):
-            reference = reference.but(source=trusted(reference.source, reference.path, self.roots, local=self.local))
+            reference = reference.replace(
+                source=trusted(reference.source, reference.path, self.roots, local=self.local)
+            )
         for token in (token_per_repo_id or {}).values():
             if token is not None and reference.source:
                 tokens.setdefault(reference.source, token)

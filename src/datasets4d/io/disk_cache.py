@@ -56,7 +56,7 @@ def _alone(key: str) -> Iterator[None]:
         yield
 
 
-def recall(key: str, learn: Callable[[], Any]) -> Any:
+def cached(key: str, learn: Callable[[], Any]) -> Any:
     """The JSON value noted under `key`, learned first if no process has."""
     place = _path(key)
     if (value := learned.get(place)) is not None:

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import learned
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ class File(ABC):
         """Fill `buffer` with the bytes from `start` on."""
 
     @abstractmethod
-    def recall(self, topic: str, learn: Callable[[Self], T]) -> T:
+    def cached(self, topic: str, learn: Callable[[Self], T]) -> T:
         """A JSON value that describes this content, learned once."""
 
     @abstractmethod
@@ -99,8 +99,8 @@ class LocalFile(File):
                 raise DataError(f"{self.name}: the file was truncated while it was being read")
             start, buffer = start + count, buffer[count:]
 
-    def recall(self, topic: str, learn: Callable[[Self], T]) -> T:
-        return learned.recall((self.identity, topic), lambda: learn(self), lambda value: 5 * len(json.dumps(value)))
+    def cached(self, topic: str, learn: Callable[[Self], T]) -> T:
+        return learned.cached((self.identity, topic), lambda: learn(self), lambda value: 5 * len(json.dumps(value)))
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -127,7 +127,7 @@ def parse_json(name: str, text: bytes | bytearray, *, numbers_as_written: bool =
             raise DataError(f"{name}: the key {clash[0]!r} is given twice, with different values")
         return found
 
-    with blame(name, "not valid JSON", ValueError, RecursionError):
+    with as_data_error(name, "not valid JSON", ValueError, RecursionError):
         return json.loads(text, parse_float=None if numbers_as_written else _number, object_pairs_hook=unique)
 
 

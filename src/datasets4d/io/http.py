@@ -13,7 +13,7 @@ from huggingface_hub.utils import build_hf_headers, httpx, parse_ratelimit_heade
 
 from datasets4d.io.trust import Token
 from datasets4d.runtime.errors import HubError, Refused, Unreachable
-from datasets4d.runtime.threads import unforked
+from datasets4d.runtime.threads import no_fork
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ def get(name: str, url: str, token: Token, consume: Callable[[Any], T], headers:
         allowance.take(name)
         response, error = None, HubError
         try:
-            with unforked(), get_session().stream(
+            with no_fork(), get_session().stream(
                 "GET", url, headers=sent, follow_redirects=False, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
             ) as response:  # fmt: skip
                 if response.status_code < 400:

@@ -12,8 +12,7 @@ from urllib.parse import quote, urljoin
 from huggingface_hub import constants, hf_hub_download, hf_hub_url
 from tqdm import tqdm
 
-from datasets4d.io import disk_cache as notes
-from datasets4d.io import http
+from datasets4d.io import disk_cache, http
 from datasets4d.io.files import File, LocalFile
 from datasets4d.io.folder import Source
 from datasets4d.io.hub_file import HubFile
@@ -54,7 +53,7 @@ class Hub(Source):
                     return {}
                 raise
 
-        return notes.recall(f"{self.uri}/{folder} tree {recursive}", learn)
+        return disk_cache.cached(f"{self.uri}/{folder} tree {recursive}", learn)
 
     def children(self, folder: str = "") -> set[str]:
         return {path.rpartition("/")[2] for path in self._tree(folder, recursive=False)}
@@ -151,14 +150,14 @@ def pin(repo: str, revision: str, token: Token) -> Hub:
         try:
             commit = next(_pages(name, f"{repo}/revision/{quote(revision, safe='')}?expand=sha", token))["sha"]
         except Unreachable:
-            if (last := notes.read(name)) is None:
+            if (last := disk_cache.read(name)) is None:
                 raise
             if not constants.is_offline_mode():
                 http.log.warning("%s: the Hub cannot be reached; using the last known commit, %s", name, last.decode())
             return last.decode()
-        notes.write(name, commit.encode())
+        disk_cache.write(name, commit.encode())
         return commit
 
     # `torchrun` gives each launch a folder of its own. Its ranks on one machine ask once, and so agree on the commit.
     launch = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", "")).parent.parent
-    return Hub(repo, notes.recall(f"{name} {launch}", ask) if launch.name.startswith("attempt") else ask(), token)
+    return Hub(repo, disk_cache.cached(f"{name} {launch}", ask) if launch.name.startswith("attempt") else ask(), token)

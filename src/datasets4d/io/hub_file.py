@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 from urllib.parse import urljoin
 
-from datasets4d.io import disk_cache as notes
-from datasets4d.io import http
+from datasets4d.io import disk_cache, http
 from datasets4d.io.files import File, refuse_pointer
 from datasets4d.io.trust import Token
 from datasets4d.runtime import limits
@@ -38,15 +37,15 @@ class HubFile(File):
     @property
     def size(self) -> int:
         if self._size is None:
-            self._size = self.recall("size", HubFile._ask_size)
+            self._size = self.cached("size", HubFile._ask_size)
         return self._size
 
     def _ask_size(self) -> int:
         self.read_into(0, memoryview(bytearray(1)))
         return self.size
 
-    def recall(self, topic: str, learn: Callable[[Self], T]) -> T:
-        return notes.recall(f"{self.name} {topic}", lambda: learn(self))
+    def cached(self, topic: str, learn: Callable[[Self], T]) -> T:
+        return disk_cache.cached(f"{self.name} {topic}", lambda: learn(self))
 
     def close(self) -> None:
         pass

@@ -4,13 +4,13 @@ import io
 from typing import Any
 
 from datasets4d.io.files import File
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 
 BLOCK = 4 << 10  # headers and index nodes are smaller, and often neighbours
 SMALL = 96 << 10  # a file up to this size is cheaper in one request than in several
 
 
-class View(io.RawIOBase):
+class FileStream(io.RawIOBase):
     """Small reads of a remote file go through blocks that are fetched once.
 
     With `patient` off, a read of bytes that are not here yet gives zeros and is noted in `missed`. h5py needs that:
@@ -80,9 +80,9 @@ class View(io.RawIOBase):
             data = self.file.read(run[0] * BLOCK, min(self.file.size, (run[-1] + 1) * BLOCK))
             self._blocks |= {block: data[at * BLOCK : (at + 1) * BLOCK] for at, block in enumerate(run)}
 
-        if self.patient:  # the caller may be inside `unforked`, where it must not wait for other threads
+        if self.patient:  # the caller may be inside `no_fork`, where it must not wait for other threads
             for run in runs:
                 fetch(run)
         else:
-            each(fetch, runs, remote=True)
+            parallel_map(fetch, runs, remote=True)
         self.missed.clear()

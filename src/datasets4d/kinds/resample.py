@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from datasets4d.runtime.jit import kernel
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 
 HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)  # NumPy converts float16 slowly
 
@@ -63,7 +63,7 @@ def filter_pictures(frames: np.ndarray, hw: tuple[int, int]) -> np.ndarray:
     flat = np.ascontiguousarray(frames, np.uint8 if exact else np.float32).reshape(count, height, width * 3)
     out = np.empty((count, *hw, 3), flat.dtype)
     taps = (*_taps(height, hw[0]), *_taps(width, hw[1]))
-    each(lambda at: _filter(flat[at], *taps, out[at], 0.5 * exact), range(count))
+    parallel_map(lambda at: _filter(flat[at], *taps, out[at], 0.5 * exact), range(count))
     return out.astype(frames.dtype, copy=False)
 
 
@@ -99,7 +99,7 @@ def to_video_grid(frames: np.ndarray, hw: tuple[int, int], rows: np.ndarray, col
         single = HALVES.take(frame.view(np.uint16)) if frame.dtype == np.float16 else frame
         _blend(np.ascontiguousarray(single, np.float32), *taps, out[at])
 
-    each(fill, range(len(frames)))
+    parallel_map(fill, range(len(frames)))
     return out
 
 

@@ -19,7 +19,7 @@ from datasets4d.io.atomic import PARTIAL, replacing
 from datasets4d.publish.card import package_card
 from datasets4d.publish.copies import Copy
 from datasets4d.runtime.errors import DataError
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 from datasets4d.sets.catalog import Catalog, Row
 from datasets4d.sets.estimates.catalog import EstimatesCatalog
 from datasets4d.sets.geo4d.catalog import Geo4dCatalog
@@ -118,13 +118,13 @@ def _write_config(out: Path, catalog: Catalog, local: bool) -> Parts:
         for number, batch in enumerate(batches):
             groups = [catalog.shard_rows(shard) for shard in batch]
             if not writer.remote:  # a commit vouches for its camera files; on disk only their numbers can
-                groups = each(writer.with_cameras, groups)
+                groups = parallel_map(writer.with_cameras, groups)
             summary = repr((VERSION, DRAWING, local, [writer.published(row) for rows in groups for row in rows]))
             path = (
                 f"data/{catalog.config}/test-{number:05d}-{hashlib.sha256(summary.encode()).hexdigest()[:16]}.parquet"
             )
             if not _is_whole(out / path):
-                rows = [row for done in each(writer.finished, groups, remote=writer.remote) for row in done]
+                rows = [row for done in parallel_map(writer.finished, groups, remote=writer.remote) for row in done]
                 with replacing(out / path) as partial, partial.open("wb") as stream:
                     pq.write_table(
                         as_table(rows, schema), stream, GROUP_ROWS, compression="zstd", write_page_index=True
@@ -164,7 +164,7 @@ class _Rows:
             if isinstance(value, Reference) and (copy := self.copies.get(value.source or "")):
                 for path, size in value.files().items():
                     copy.require(path, size)
-                moved[name] = value.but(source=copy.repo.uri)
+                moved[name] = value.replace(source=copy.repo.uri)
         return moved
 
     def _may_show_video(self, video: Reference | None) -> bool:

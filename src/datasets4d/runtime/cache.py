@@ -45,7 +45,7 @@ class Memory:
             while self.used > self.capacity:
                 self.pop(next(iter(self._values)))
 
-    def recall(self, key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
+    def cached(self, key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
         """The kept value, made first if there is none."""
         value = self.get(key)
         if value is None:

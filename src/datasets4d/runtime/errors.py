@@ -10,7 +10,7 @@ class DataError(ValueError):
 
 
 @contextmanager
-def blame(file: object, cause: str, *kinds: type[Exception]) -> Iterator[None]:
+def as_data_error(file: object, cause: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint of one of these kinds into a `DataError` that names the file."""
     try:
         yield

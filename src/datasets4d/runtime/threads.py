@@ -52,7 +52,7 @@ def _pool(purpose: str, size: int) -> ThreadPoolExecutor:
     return _pools[purpose, size]
 
 
-def each(function: Callable[[T], R], items: Sequence[T], *, remote: bool = False) -> list[R]:
+def parallel_map(function: Callable[[T], R], items: Sequence[T], *, remote: bool = False) -> list[R]:
     """`function` of every item, side by side: on the cores, or on many threads when it waits for the network.
 
     The caller works too and helpers that never started are dropped, so calls nest without deadlock or more threads.
@@ -86,7 +86,7 @@ def each(function: Callable[[T], R], items: Sequence[T], *, remote: bool = False
     return [results.pop(position) for position in range(len(items))]
 
 
-def ahead(function: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
+def prefetch_map(function: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
     """`function` of every item, in order, with up to `depth` later ones under way while the caller uses one."""
     if depth == 0:
         yield from map(function, items)
@@ -134,7 +134,7 @@ _gate = _ForkGate()
 
 
 @contextmanager
-def unforked() -> Iterator[None]:
+def no_fork() -> Iterator[None]:
     """Hold off `fork` for the block. The block must not wait for another thread that enters one."""
     me = threading.get_ident()
     if me in _gate.inside:

@@ -11,7 +11,7 @@ from typing import Any, Self
 from datasets4d.io import Source
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.selection import Names, choose_columns
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 from datasets4d.sets.schema import columns_of
 
 Row = dict[str, Any]  # by column: a scalar, a Reference, or None
@@ -40,7 +40,7 @@ class Catalog(ABC):
         """Neighbouring cases of one group share files, so they go to one worker."""
         return case
 
-    def lessons(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
+    def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
         """Calls that can run side by side, after which the shard's rows cost no request."""
         return [lambda: self.rows(cases)]
 
@@ -49,7 +49,7 @@ class Catalog(ABC):
         """The cases, as the units that `datasets` shuffles and deals out to workers."""
         return [list(cases) for _, cases in groupby(self.cases, self.group)]
 
-    def learn_from(self, shard: int) -> None:
+    def prefetch_from(self, shard: int) -> None:
         """Before a remote shard is first used, learn its files together with those of the next ones.
 
         The batches grow, so the first row comes quickly and a long listing pays few round trips. Nothing goes on in
@@ -60,16 +60,16 @@ class Catalog(ABC):
         unlearned = (at for at in range(shard, len(self.shards)) if at not in self._learned)
         batch = list(islice(unlearned, min(MOST_AHEAD, 1 + 3 * len(self._learned))))
 
-        def learn(lesson: Callable[[], object]) -> None:
+        def learn(task: Callable[[], object]) -> None:
             with suppress(DataError):  # it is raised again when the faulty case's own row is made
-                lesson()
+                task()
 
-        each(learn, [lesson for at in batch for lesson in self.lessons(self.shards[at])], remote=True)
+        parallel_map(learn, [task for at in batch for task in self.prefetch_tasks(self.shards[at])], remote=True)
         self._learned.update(batch)
 
     def shard_rows(self, shard: int) -> list[Row]:
         """The rows of one shard."""
-        self.learn_from(shard)
+        self.prefetch_from(shard)
         return self.rows(self.shards[shard])
 
     def all_rows(self) -> list[Row]:

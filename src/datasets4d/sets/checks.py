@@ -10,7 +10,7 @@ from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.reference import Reference
 from datasets4d.io import Source
 from datasets4d.runtime.errors import DataError
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 from datasets4d.sets.catalog import Catalog, Row
 from datasets4d.sets.estimates import checks as estimates_rules
 from datasets4d.sets.estimates.catalog import EstimatesCatalog
@@ -61,7 +61,7 @@ def _check_rows(catalog: Catalog, findings: Findings, deep: bool) -> list[Row]:
             bar.update(len(cases))
             return rows
 
-        return [row for rows in each(check_shard, catalog.shards, remote=remote and not deep) for row in rows]
+        return [row for rows in parallel_map(check_shard, catalog.shards, remote=remote and not deep) for row in rows]
 
 
 def _rows(catalog: Catalog, cases: Sequence[str], findings: Findings) -> list[Row]:
@@ -87,7 +87,7 @@ def _check_array(name: str, array: LazyArray, dtype: str, findings: Findings, de
         if deep or array.nbytes <= QUICK_BYTES:
             np.asarray(array)
         elif reference.crc is None:
-            reference.require_shape(LazyArray(reference.but(dtype=None, frames=None, shape=None)).shape)
+            reference.require_shape(LazyArray(reference.replace(dtype=None, frames=None, shape=None)).shape)
         return
     ends = {0} if reference.format == "mp4" else {0, len(array) - 1}  # a video's last frame may cost all the others
     frames, faults = range(len(array)) if deep else sorted(ends & {*range(len(array))}), []

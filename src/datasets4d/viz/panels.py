@@ -11,7 +11,7 @@ from datasets4d.clips.transforms import picture_size
 from datasets4d.kinds import colours, resample
 from datasets4d.kinds.drawing import draw_cameras, draw_tracks
 from datasets4d.runtime.errors import DataError
-from datasets4d.runtime.threads import each
+from datasets4d.runtime.threads import parallel_map
 
 MASKS = ("dynamic_mask", "sky_mask", "valid_mask", "covisible_mask")
 PANELS = ("video", "target_video", "cameras", "flow", "disparity", "depth", "tracks", *MASKS)
@@ -66,7 +66,9 @@ class Panels:
 
         names = [name for name in self.names if name not in ("cameras", "tracks")]
         names += ["flow_valid"] * ("flow" in names and "flow_valid" in self.row)
-        return dict(zip(names, each(small, names, remote=any(self.row[name].reference.remote for name in names))))
+        return dict(
+            zip(names, parallel_map(small, names, remote=any(self.row[name].reference.remote for name in names)))
+        )
 
     def draw(self, frames: Sequence[int]) -> Pictures:
         """Every panel at these frames."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from datasets4d.io.files import File, read_json
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.runtime.jit import kernel
 
 NEAR = 1e-3  # metres
@@ -49,7 +49,7 @@ def read_camera(source: File, *, height: int, width: int) -> Camera:
 def _matrix(file: object, entries: object, key: str, size: int) -> np.ndarray:
     if not isinstance(entries, dict) or key not in entries:
         raise DataError(f"{file}: `{key}` is missing")
-    with blame(file, f"`{key}` is not a {size}x{size} matrix of numbers", ValueError, TypeError, OverflowError):
+    with as_data_error(file, f"`{key}` is not a {size}x{size} matrix of numbers", ValueError, TypeError, OverflowError):
         matrix = np.array(entries[key], np.float64)
     if matrix.shape != (size, size):
         raise DataError(f"{file}: `{key}` has shape {matrix.shape}, expected ({size}, {size})")

@@ -73,7 +73,7 @@ class BorrowedFile(File):
         self.require(start + len(buffer))
         self._read_into(start, buffer)
 
-    def recall(self, topic: str, learn: Callable[[Self], T]) -> T:
+    def cached(self, topic: str, learn: Callable[[Self], T]) -> T:
         return learn(self)
 
     def close(self) -> None:

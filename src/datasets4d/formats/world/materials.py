@@ -7,7 +7,7 @@ import numpy as np
 from datasets4d.formats.world.files import Archive, WorldFiles, archives
 from datasets4d.formats.world.objects import as_float32
 from datasets4d.io.files import read_json
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 
 
 class Material:
@@ -58,7 +58,10 @@ def _liquid_ids(files: WorldFiles, ids: Collection[int]) -> list[int]:
     path = "solver/manifest.json"
     if not files.has(path):
         return []
-    with files.open(path) as file, blame(file.name, "has no list `liquid_ids`", ValueError, KeyError, TypeError):
+    with (
+        files.open(path) as file,
+        as_data_error(file.name, "has no list `liquid_ids`", ValueError, KeyError, TypeError),
+    ):
         liquids = np.array(read_json(file)["liquid_ids"])
     return _named(file.name, "liquid_ids", liquids, ids)
 

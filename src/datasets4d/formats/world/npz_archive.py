@@ -14,9 +14,9 @@ from datasets4d.formats.archive import ZIP_ERRORS, Member, locate, open_archive,
 from datasets4d.formats.npz import parse, read_header
 from datasets4d.formats.world.files import BorrowedFile, Rows, Series
 from datasets4d.io import File
-from datasets4d.io.stream import View
+from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 
 _AHEAD_BYTES = 16 << 10
 
@@ -27,10 +27,10 @@ class NpzArchive:
         self.label = self._file.name
 
     def array(self, name: str) -> np.ndarray:
-        return self._read(name, self._member(self._entry(open_archive(View(self._file)), name)))
+        return self._read(name, self._member(self._entry(open_archive(FileStream(self._file)), name)))
 
     def rows(self, name: str) -> Rows:
-        archive = open_archive(View(self._file))
+        archive = open_archive(FileStream(self._file))
         entry = self._entry(archive, name)
         member = locate(self.label, entry)
         with self._readable(name):
@@ -44,7 +44,7 @@ class NpzArchive:
         )
 
     def series(self, *names: str) -> list[Series]:
-        entries = open_archive(View(self._file)).infolist()
+        entries = open_archive(FileStream(self._file)).infolist()
         return [self._series(name, entries) for name in names]
 
     def _series(self, name: str, entries: list[zipfile.ZipInfo]) -> Series:
@@ -105,7 +105,7 @@ class NpzArchive:
         return parse(self.label, name, read_member(self._file, member, f"`{name}`"))
 
     def _readable(self, name: str) -> AbstractContextManager[None]:
-        return blame(self.label, f"`{name}` is corrupt", *ZIP_ERRORS, OverflowError)
+        return as_data_error(self.label, f"`{name}` is corrupt", *ZIP_ERRORS, OverflowError)
 
 
 def _stored(file: File, member: Member) -> bytearray:

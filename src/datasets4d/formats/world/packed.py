@@ -15,7 +15,7 @@ from datasets4d.formats.world.files import Archive, BorrowedFile, Rows, Series
 from datasets4d.formats.world.npz_archive import NpzArchive
 from datasets4d.io.files import File, LocalFile
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 
 # A chunk can span many frames and is inflated whole for any of them. Reading ahead spreads that cost, up to these.
 _AHEAD_FRAMES, _AHEAD_BYTES = 8, 64 << 10
@@ -130,7 +130,7 @@ def _cut(label: str, dataset: h5py.Dataset, lengths: Iterable[int]) -> Iterator[
 
 
 def _readable(label: str) -> AbstractContextManager[None]:
-    return blame(label, "truncated, damaged or not HDF5", *H5_ERRORS)
+    return as_data_error(label, "truncated, damaged or not HDF5", *H5_ERRORS)
 
 
 def _find(label: str, node: h5py.Group, path: str) -> h5py.Group | h5py.Dataset | None:

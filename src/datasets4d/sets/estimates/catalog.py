@@ -11,7 +11,7 @@ from datasets4d.formats.reference import Reference
 from datasets4d.io import File, Location, Source, Token, open_source
 from datasets4d.io.files import parse_json
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, Refused, Unreachable, blame
+from datasets4d.runtime.errors import DataError, Refused, Unreachable, as_data_error
 from datasets4d.runtime.selection import Names, as_list, choose_cases
 from datasets4d.sets.catalog import Catalog, Row, schema_columns
 from datasets4d.sets.estimates.trees import FILES, MASK, NOTES, VIDEO, Place, find_cases
@@ -80,7 +80,7 @@ class EstimatesCatalog(Catalog):
         wanted = FILES if "metadata" in self.columns else {column.file for column in self.arrays}
         return [file for file in FILES if file in wanted and file in self.places[case]]
 
-    def lessons(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
+    def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
         for case in cases:
             yield from (partial(_describe, self.places[case][file]) for file in self._files(case))
             if "metadata" not in self.columns:  # a scalar may need one more file
@@ -148,7 +148,9 @@ class _CaseFiles:
             return
         found = self.opened[file] = _describe(self.places[file])
         values = found["values"]
-        with blame(self._name(file), "`stride`, `fps` or `shape` is not what it should be", TypeError, ValueError):
+        with as_data_error(
+            self._name(file), "`stride`, `fps` or `shape` is not what it should be", TypeError, ValueError
+        ):
             if "stride" in values:
                 if int(values["stride"]) < 1:
                     raise ValueError(f"stride is {values['stride']}")
@@ -204,7 +206,7 @@ def _notes(sources: Sequence[Source]) -> dict[str, dict[str, Any]]:
     for source in sources:
         if NOTES in source.children():
             with source.open(NOTES) as file:
-                for record in file.recall("lines", learn):
+                for record in file.cached("lines", learn):
                     if not isinstance(record, dict) or "case" not in record:
                         raise DataError(
                             f"{file.name}: every line must be an object with the key 'case', not {record!r:.200}"

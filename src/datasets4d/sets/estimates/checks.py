@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from datasets4d.runtime.text import few
+from datasets4d.runtime.text import abbreviate
 from datasets4d.sets.catalog import Row
 from datasets4d.sets.estimates.catalog import TRANSPARENT, EstimatesCatalog
 from datasets4d.sets.estimates.trees import MASK, VIDEO
@@ -21,7 +21,7 @@ def check_set(catalog: EstimatesCatalog, rows: list[Row], findings: Findings) ->
         if lacking and full and file not in (VIDEO, MASK) and count > len(lacking):
             findings.faults += [f"{source}: the case {case} has no {file}" for case in lacking]
         elif lacking:
-            findings.notes.append(f"{len(lacking)} cases have no {file}: {few(lacking)}")
+            findings.notes.append(f"{len(lacking)} cases have no {file}: {abbreviate(lacking)}")
     for row in rows:
         if (tracks := row.get("tracks")) and tracks.shape[0] > MOST_QUERIES:
             findings.faults.append(

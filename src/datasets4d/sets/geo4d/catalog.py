@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from bisect import bisect_left
-from collections import abc
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -18,7 +18,7 @@ from datasets4d.runtime.selection import Names, choose_cases
 from datasets4d.sets.catalog import Catalog, Row, schema_columns
 from datasets4d.sets.geo4d.manifest import Entry, Manifest
 from datasets4d.sets.geo4d.names import PATTERNS, SETS
-from datasets4d.sets.geo4d.sequence import Sequence, camera_reference
+from datasets4d.sets.geo4d.sequence import SequenceFolder, camera_reference
 from datasets4d.sets.schema import ANALYSIS
 
 MOST_LISTINGS = 4  # with more top folders than this, one listing of the whole set takes fewer requests
@@ -50,14 +50,14 @@ class Geo4dCatalog(Catalog):
             tops = {root if all(top.startswith(f"{root}/") for top in tops) else ""}
         return sorted({path: size for top in sorted(tops) for path, size in source.list(top).items()}.items())
 
-    def sequence(self, folder: str) -> Sequence:
+    def sequence(self, folder: str) -> SequenceFolder:
         """The folder as it is now."""
-        return Sequence(self.manifest, folder, self._files(folder))
+        return SequenceFolder(self.manifest, folder, self._files(folder))
 
     def _files(self, folder: str) -> dict[str, int]:
         prefix = f"{folder}/" if folder else ""
         if self.listing is None:
-            files: abc.Iterable[tuple[str, int]] = self.sources[0].list(folder).items()
+            files: Iterable[tuple[str, int]] = self.sources[0].list(folder).items()
         else:
             files = self.listing[
                 bisect_left(self.listing, (prefix,)) : bisect_left(self.listing, (f"{prefix}\U0010ffff",))
@@ -67,7 +67,7 @@ class Geo4dCatalog(Catalog):
     def group(self, case: str) -> str:
         return self.manifest.entries[case].source
 
-    def rows(self, cases: abc.Sequence[str]) -> list[Row]:
+    def rows(self, cases: Sequence[str]) -> list[Row]:
         sequence = cache(self.sequence)
         views = cache(lambda *key: _Views(self, sequence(key[0]), key[1] and sequence(key[1]), *key[2:]))
         rows = []
@@ -79,7 +79,7 @@ class Geo4dCatalog(Catalog):
             rows.append(seen.columns | self._settings(case, entry, seen) | self._control(entry, seen))
         return rows
 
-    def _count(self, case: str, source: Sequence) -> int:
+    def _count(self, case: str, source: SequenceFolder) -> int:
         count = self.manifest.value(case, "num_frames", "int64") or len(source.pictures.names or ())
         if not count:
             where = f"{self.manifest.name}, case {case!r}"
@@ -137,7 +137,7 @@ class Geo4dCatalog(Catalog):
         row = _cameras("control_", camera_reference(self.manifest, entry.control), views.count, views.hw)
         if self.fsff:
             folder = posixpath.dirname(entry.control)
-            own = Sequence(self.manifest, folder, files) if (files := self._files(folder)) else views.source
+            own = SequenceFolder(self.manifest, folder, files) if (files := self._files(folder)) else views.source
             holder = own if own.find("fsff_file") else views.source
             if path := holder.find("fsff_file"):
                 row |= {
@@ -155,7 +155,7 @@ def _json(parts: dict[str, Any]) -> str:
 
 def _cameras(prefix: str, file: Reference, count: int, hw: tuple[int, int]) -> Row:
     return {
-        f"{prefix}{key}": file.but(key=key, shape=[count, side, side], grid=hw)
+        f"{prefix}{key}": file.replace(key=key, shape=[count, side, side], grid=hw)
         for key, side in (("c2w", 4), ("intrinsics", 3))
     }
 
@@ -164,12 +164,17 @@ class _Views:
     """A source and perhaps a target on one timeline: what the cases that differ only in their control share."""
 
     def __init__(
-        self, catalog: Geo4dCatalog, source: Sequence, target: Sequence | None, count: int, hw: tuple[int, int]
+        self,
+        catalog: Geo4dCatalog,
+        source: SequenceFolder,
+        target: SequenceFolder | None,
+        count: int,
+        hw: tuple[int, int],
     ) -> None:
         self.config, self.wanted, self.manifest = catalog.config, set(catalog.columns), catalog.manifest
         self.source, self.target, self.count, self.hw = source, target, count, hw
         self.stored = dict.fromkeys((source, target), count)  # the frames that each side's files hold
-        self.frames: dict[Sequence | None, list[int] | None] = dict.fromkeys((source, target))
+        self.frames: dict[SequenceFolder | None, list[int] | None] = dict.fromkeys((source, target))
         self.ids: list[int] = []  # those of the first pictures, for files without a mapping to agree with
         if target and self.config == "dycheck":
             self._match_by_time(source, target)
@@ -180,10 +185,10 @@ class _Views:
         if self.config == "dynpose":
             self.columns |= self._vipe(source)
 
-    def _times(self, side: Sequence) -> list[int] | None:
+    def _times(self, side: SequenceFolder) -> list[int] | None:
         return side.times(self.config, required=SETS[self.config].time_structure != "original")
 
-    def _match_by_time(self, source: Sequence, target: Sequence) -> None:
+    def _match_by_time(self, source: SequenceFolder, target: SequenceFolder) -> None:
         """Keep the time ids that both cameras have, so that equal indices are the same instant."""
         places = {}
         for side in (source, target):
@@ -202,11 +207,11 @@ class _Views:
             frames, self.stored[side] = [place[time] for time in common], len(place)
             self.frames[side] = None if frames == list(range(len(place))) else frames
 
-    def _cut(self, side: Sequence) -> dict[str, Any]:
+    def _cut(self, side: SequenceFolder) -> dict[str, Any]:
         """The reference fields that put a side's files on the timeline."""
         return {"frames": self.frames[side], "total": self.stored[side]} if self.frames[side] else {}
 
-    def _require_ids(self, side: Sequence, pictures: Reference) -> None:
+    def _require_ids(self, side: SequenceFolder, pictures: Reference) -> None:
         """Files are matched by position. Where DyCheck's names carry the time id, they must bear that out."""
         named = [_CAMERA_AND_ID.fullmatch(name) for name in pictures.names or ()]
         if self.config == "dycheck" and all(named):
@@ -216,25 +221,25 @@ class _Views:
                 if have != want:
                     raise DataError(f"{pictures.name}/{name}: by its place it should have the time id {want}")
 
-    def _require(self, side: Sequence, what: str, count: int) -> None:
+    def _require(self, side: SequenceFolder, what: str, count: int) -> None:
         if count != self.stored[side]:
             raise DataError(f"{side.name}: {what} has {count} frames, and the sequence should have {self.stored[side]}")
 
-    def _pixels(self, side: Sequence, reference: Reference | None, *channels: int) -> Reference | None:
+    def _pixels(self, side: SequenceFolder, reference: Reference | None, *channels: int) -> Reference | None:
         if reference is None:
             return None
         if reference.format == "png":
             self._require(side, f"{reference.path}", len(reference.names or ()))
             self._require_ids(side, reference)
-        return reference.but(shape=[self.count, *self.hw, *channels], **self._cut(side))
+        return reference.replace(shape=[self.count, *self.hw, *channels], **self._cut(side))
 
-    def _side(self, prefix: str, side: Sequence) -> Row:
+    def _side(self, prefix: str, side: SequenceFolder) -> Row:
         frames, wanted = self.frames[side], self.wanted
         row: Row = {}
         if f"{prefix}video" in wanted:
             row[f"{prefix}video"] = self._pixels(side, side.pictures, 3)
         if wanted & {f"{prefix}c2w", f"{prefix}intrinsics"}:
-            row |= _cameras(prefix, side.camera.but(**self._cut(side)), self.count, self.hw)
+            row |= _cameras(prefix, side.camera.replace(**self._cut(side)), self.count, self.hw)
         if f"{prefix}time" in wanted:
             mapped = self._times(side)
             times = np.arange(self.stored[side]) if mapped is None else np.array(mapped, np.int64)
@@ -247,11 +252,11 @@ class _Views:
             if mask is None and name == "dynamic_mask":
                 mask = side.mask("background")
             if mask is None and masks[name] == "valid" and self.config == "dycheck" and side.pictures.format == "png":
-                mask = side.pictures.but(dtype="bool", convert="alpha")
+                mask = side.pictures.replace(dtype="bool", convert="alpha")
             row[name] = self._pixels(side, mask)
         return row
 
-    def _vipe(self, side: Sequence) -> Row:
+    def _vipe(self, side: SequenceFolder) -> Row:
         row: Row = {}
         if "depth" in self.wanted and (path := side.find("depth_file")):
             row["depth"] = side.reference("exr", path, shape=[self.count, -1, -1])

@@ -8,7 +8,7 @@ import numpy as np
 
 from datasets4d.formats.keyframes import PATHS, camera_path
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.runtime.text import few
+from datasets4d.runtime.text import abbreviate
 from datasets4d.sets.catalog import Row
 from datasets4d.sets.findings import Findings
 from datasets4d.sets.geo4d.catalog import Geo4dCatalog
@@ -91,7 +91,7 @@ def check_set(catalog: Geo4dCatalog, rows: list[Row], findings: Findings) -> Non
         findings.notes.append(f"no case has {', '.join(absent)}")
     read = {name for names in manifest.names.values() for name in names}
     if keys := sorted({key for entry in entries.values() for key in entry.record} - read):
-        findings.notes.append(f"case keys that reach only `metadata`: {few(keys, 40)}")
+        findings.notes.append(f"case keys that reach only `metadata`: {abbreviate(keys, 40)}")
     extensions = manifest.names.find("extensions", manifest.document)
     if extensions and manifest.names.find("masks", extensions) is None:
         findings.notes.append(f"no mask is declared under the assumed names; the extensions are {extensions!r:.1000}")
@@ -111,8 +111,10 @@ def _check_sequences(catalog: Geo4dCatalog, rows: list[Row], findings: Findings)
                 raise catalog.manifest.names.missing(sequence.name, "mapping_file", set(sequence.others))
     if unused:
         listed = [f"{name} ({count})" for name, count in unused.most_common()]
-        findings.notes.append(f"in sequences and used by no column: {few(listed, 20)}")
+        findings.notes.append(f"in sequences and used by no column: {abbreviate(listed, 20)}")
     if catalog.config == "dycheck":
         cut = [row["case"] for row in rows if any(getattr(value, "frames", None) for value in row.values())]
         if cut:
-            findings.notes.append(f"source and target differ in time ids, and were cut to the shared ones: {few(cut)}")
+            findings.notes.append(
+                f"source and target differ in time ids, and were cut to the shared ones: {abbreviate(cut)}"
+            )

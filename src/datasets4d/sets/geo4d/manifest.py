@@ -56,7 +56,7 @@ class Manifest:
         names = NameTable(overrides)
         self.source, self.config, self.folder, self.names = source, config, folder, names
         with source.open(join(folder, MANIFEST)) as file:
-            self.name, self.document = file.name, file.recall("json", read_json) if file.remote else read_json(file)
+            self.name, self.document = file.name, file.cached("json", read_json) if file.remote else read_json(file)
         self.protocol = names.find("protocol", self.document)
         pairing = names.find("pairing", self.document)
         listed = [(names.find("pair_id", pair), pair) for pair in pairing] if isinstance(pairing, list) else []
@@ -143,7 +143,7 @@ class Manifest:
             ]
 
         with self.source.open(path) as file:
-            root, first = file.recall(f"settings {self.names['camera_frames'][0]}", learn)
+            root, first = file.cached(f"settings {self.names['camera_frames'][0]}", learn)
             for role in ("height", "width"):
                 if self.names.find(role, root, first) is None:
                     raise self.names.missing(file.name, role, root | first)

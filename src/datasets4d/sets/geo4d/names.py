@@ -10,7 +10,7 @@ from datasets4d.io import Location
 from datasets4d.io.files import LocalFile, read_json
 from datasets4d.runtime.errors import DataError, unknown
 from datasets4d.runtime.selection import as_list
-from datasets4d.runtime.text import few
+from datasets4d.runtime.text import abbreviate
 from datasets4d.sets.schema import ANALYSIS
 
 
@@ -135,4 +135,4 @@ def summary(held: Any) -> str:
     if not isinstance(held, dict | list | set):
         return f"{held!r:.200}"
     names = [f"{name!s:.80}" for name in (sorted(held) if isinstance(held, set) else held)]
-    return few(names, 40) or "nothing"
+    return abbreviate(names, 40) or "nothing"

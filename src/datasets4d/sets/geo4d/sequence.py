@@ -12,12 +12,12 @@ from datasets4d.io import File
 from datasets4d.io.files import read_json
 from datasets4d.io.folder import join
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, blame
+from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.sets.geo4d.manifest import Manifest
 from datasets4d.sets.geo4d.names import summary
 
 
-class Sequence:
+class SequenceFolder:
     """`files` has the size of every file in the folder, by its path from there. References have no shape yet."""
 
     def __init__(self, manifest: Manifest, folder: str, files: dict[str, int]) -> None:
@@ -111,13 +111,13 @@ class Sequence:
         """The text of the caption file."""
 
         def learn(file: File) -> str:
-            with blame(file.name, "not UTF-8 text", UnicodeDecodeError):
+            with as_data_error(file.name, "not UTF-8 text", UnicodeDecodeError):
                 return io.TextIOWrapper(io.BytesIO(file.read_all(limits.TEXT_BYTES)), "utf-8-sig").read().strip()
 
         if (path := self.find("caption_file")) is None:
             return None
         with self._open(path) as file:
-            return file.recall("text", learn)
+            return file.cached("text", learn)
 
     @cached_property
     def mapping(self) -> Any:
@@ -125,7 +125,7 @@ class Sequence:
         if (path := self.find("mapping_file")) is None:
             return None
         with self._open(path) as file:
-            return file.recall("json", read_json)
+            return file.cached("json", read_json)
 
     def times(self, config: str, *, required: bool) -> list[int] | None:
         """The original time of each stored frame. None without a mapping file, or one that need not have times."""

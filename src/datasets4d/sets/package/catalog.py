@@ -10,7 +10,7 @@ from datasets4d.io.folder import inside
 from datasets4d.io.trust import Root, roots_of, tokens, trusted
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import decoded
-from datasets4d.runtime.errors import DataError, blame, unknown
+from datasets4d.runtime.errors import DataError, as_data_error, unknown
 from datasets4d.runtime.selection import Names, choose_cases, choose_columns
 from datasets4d.sets.catalog import Catalog, Row
 from datasets4d.sets.schema import columns_of, previews_of
@@ -30,8 +30,8 @@ def is_package(source: Source) -> bool:
 def read_index(source: Source) -> dict[str, Parts]:
     """The cases in each Parquet file of each config."""
     with source.open(INDEX) as file:
-        index = file.recall("json", read_json)
-    with blame(file.name, "not the index of a hub package", TypeError, KeyError, AttributeError):
+        index = file.cached("json", read_json)
+    with as_data_error(file.name, "not the index of a hub package", TypeError, KeyError, AttributeError):
         if index["version"] != VERSION:
             raise DataError(
                 f"{file.name}: the package has format version {index['version']}, and this release reads version "
@@ -75,7 +75,7 @@ class PackageCatalog(Catalog):
     def group(self, case: str) -> str:
         return self.places[case][1]
 
-    def learn_from(self, shard: int) -> None:
+    def prefetch_from(self, shard: int) -> None:
         """One file holds many shards' rows, so there is nothing to learn ahead."""
 
     def _part(self, path: str) -> Any:
@@ -85,7 +85,7 @@ class PackageCatalog(Catalog):
         with self.sources[0].open(path) as file:
 
             def read() -> Any:
-                with blame(file.name, "not readable as Parquet", pa.ArrowException, OSError):
+                with as_data_error(file.name, "not readable as Parquet", pa.ArrowException, OSError):
                     parquet = pq.ParquetFile(pa.BufferReader(pa.py_buffer(file.read_all(PART_BYTES))))
                     groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
                     limits.check(file.name, "the table", sum(group.total_byte_size for group in groups), PART_BYTES)
@@ -93,7 +93,7 @@ class PackageCatalog(Catalog):
                         raise DataError(f"{file.name}: it lacks the columns {', '.join(sorted(missing))}")
                     return parquet.read(self.columns, use_threads=False)
 
-            return decoded.recall((file.identity, tuple(self.columns)), read, lambda table: table.nbytes)
+            return decoded.cached((file.identity, tuple(self.columns)), read, lambda table: table.nbytes)
 
     def rows(self, cases: Sequence[str]) -> list[Row]:
         path = self.places[cases[0]][0]
@@ -115,4 +115,4 @@ class PackageCatalog(Catalog):
         source = trusted(reference.source, reference.path, self.roots, local=not package.remote)
         if package.uri in tokens:
             tokens.setdefault(source, tokens[package.uri])
-        return reference if source == reference.source else reference.but(source=source)
+        return reference if source == reference.source else reference.replace(source=source)
