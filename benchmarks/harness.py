@@ -58,14 +58,13 @@ def _kilobytes(field: str) -> int:
 
 
 def _rounds(side: Callable[[], Callable[[], object]], contest: Contest, server: Server, results: Any) -> None:
-    from datasets4d.runtime import cache as memory
+    from datasets4d.runtime import process
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: contest.cores])
     seconds, before = [], _kilobytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
     for _ in range(contest.rounds + 1):
-        memory.decoded.clear()
-        memory.learned.clear()
+        process.reset()
         timed = side()
         server.reset()
         start = time.perf_counter()

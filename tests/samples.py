@@ -148,11 +148,11 @@ def first(source, config, case=None, **options):
 
 def forget():
     """Make this process like a new one, but for the caches on disk."""
-    from datasets4d.io import hub_file, trust
-    from datasets4d.runtime import cache as memory
+    from datasets4d.io import trust
+    from datasets4d.runtime import process
 
-    for store in (memory.decoded, memory.learned, hub_file.targets, trust.tokens):
-        store.clear()
+    process.reset()
+    trust.tokens.clear()
 
 
 def edit_json(path, change):

@@ -89,7 +89,7 @@ def test_stopping_and_resuming_twice_decodes_nothing_skipped(sample, tmp_path, w
 
 def numbered(indices):
     batch = collate([{"x": np.full(1 << 19, index, np.uint8)} for index in indices])
-    return batch | {"buffers": len(shared._pool)}
+    return batch | {"buffers": len(shared._pool())}
 
 
 @pytest.mark.skipif(not shared.AVAILABLE, reason="needs memfd")

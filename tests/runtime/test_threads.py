@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
-from datasets4d.runtime.cache import Memory
+from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.threads import cores, parallel_map, prefetch_map
 
 
@@ -46,7 +46,7 @@ def test_threads_follow_the_cores_and_are_shared_out_among_workers(monkeypatch):
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 130))))
 def test_memory_stays_within_its_bytes_and_keeps_the_newest(puts):
-    memory = Memory(100)
+    memory = Cache(100)
     for key, size in puts:
         memory.put(key, size, size)
         assert size > 100 or memory.get(key) == size

@@ -5,7 +5,6 @@ seen is left to the kernel: a batch goes out on its own descriptor of the buffer
 until the last descriptor and mapping of it is gone, in any process, so a view, a fork or a queue all keep it alive.
 """
 
-import fcntl
 import math
 import mmap
 import os
@@ -15,12 +14,19 @@ from typing import Any
 
 import numpy as np
 
+from datasets4d.runtime.process import PerProcess
 from datasets4d.runtime.threads import worker_info
 
 LEAST_BYTES = 256 << 10  # below this, PyTorch's own copy into shared memory costs nothing
 MOST_BUFFERS = 32
 MOST_BYTES = 2 << 30
-AVAILABLE = hasattr(os, "memfd_create") and os.access("/proc/self/fd", os.R_OK)
+
+try:
+    import fcntl  # a shared lock on a descriptor, which `filelock` does not offer
+
+    AVAILABLE = hasattr(os, "memfd_create") and os.access("/proc/self/fd", os.R_OK)
+except ImportError:
+    AVAILABLE = False
 
 
 class _Buffer:
@@ -50,8 +56,7 @@ class _Buffer:
             os.close(loan)
 
 
-_pool: list[_Buffer] = []  # the least recently lent first
-os.register_at_fork(after_in_child=_pool.clear)
+_pool: PerProcess[list[_Buffer]] = PerProcess(list)  # the least recently lent first
 
 
 class _Loan:
@@ -95,14 +100,15 @@ def _borrow(size: int) -> tuple[Any, np.ndarray]:
     """A uint8 tensor in shared memory, and the same bytes for the worker to fill while it holds the tensor."""
     import torch
 
-    buffer = next((held for held in _pool if size <= len(held.bytes) <= 2 * size and held.is_free()), None)
+    pool = _pool()
+    buffer = next((held for held in pool if size <= len(held.bytes) <= 2 * size and held.is_free()), None)
     if buffer is None:
         buffer = _Buffer(size + size // 16)  # a batch of tracks is a little larger or smaller each time
     else:
-        _pool.remove(buffer)
+        pool.remove(buffer)
     storage = buffer.lend()
     if not buffer.is_free():  # where locks do not work, nothing is ever used twice
-        _pool.append(buffer)
-    while len(_pool) > MOST_BUFFERS or sum(len(held.bytes) for held in _pool) > MOST_BYTES:
-        del _pool[0]  # whoever holds its batch keeps the memory
+        pool.append(buffer)
+    while len(pool) > MOST_BUFFERS or sum(len(held.bytes) for held in pool) > MOST_BYTES:
+        del pool[0]  # whoever holds its batch keeps the memory
     return torch.empty(0, dtype=torch.uint8).set_(storage)[:size], buffer.bytes[:size]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from datasets4d.formats.memory import decoded
 from datasets4d.formats.reference import Reference
 from datasets4d.io.files import read_json
-from datasets4d.runtime.cache import decoded
 from datasets4d.runtime.errors import DataError, as_data_error
 
 # The file's keys, in the order of `Reference.names`, which overrides them.

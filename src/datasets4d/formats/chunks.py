@@ -9,26 +9,29 @@ from datasets4d.formats.lzf import PADDING, inflate, unshuffle
 from datasets4d.formats.reference import LZF, SHUFFLE, Reference
 from datasets4d.io import File
 from datasets4d.runtime.errors import DataError
+from datasets4d.runtime.process import PerProcess
 from datasets4d.runtime.threads import parallel_map
 
 REQUEST_BYTES = 8 << 20
 GAP = 0.04  # the share of a request that may be bytes between its chunks
 SPARE_BYTES = 256 << 20
 
-_spare: list[np.ndarray] = []  # fresh memory costs a page fault every 4 kB, a good part of the decoding time
+# Fresh memory costs a page fault every 4 kB, which is a good part of the decoding time.
+_spare: PerProcess[list[np.ndarray]] = PerProcess(list)
 
 
 @contextmanager
 def _scratch(size: int) -> Iterator[np.ndarray]:
+    spare = _spare()
     try:
-        buffer = _spare.pop()
+        buffer = spare.pop()
     except IndexError:
         buffer = np.empty(0, np.uint8)
     if len(buffer) < size:
         buffer = np.empty(size + size // 8, np.uint8)
     yield buffer
-    if sum(map(len, [buffer, *_spare])) <= SPARE_BYTES:
-        _spare.append(buffer)
+    if sum(map(len, [buffer, *spare])) <= SPARE_BYTES:
+        spare.append(buffer)
 
 
 def merge(spans: Sequence[tuple[int, int]]) -> list[list[int]]:

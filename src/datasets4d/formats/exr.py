@@ -13,7 +13,8 @@ from datasets4d.io import File
 from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
-from datasets4d.runtime.threads import no_fork, parallel_map
+from datasets4d.runtime.process import no_fork
+from datasets4d.runtime.threads import parallel_map
 
 _NUMBERED = re.compile(r"(?:^|/)(?!\.)[^/]*?(\d+)\.exr$", re.IGNORECASE)
 _EXR_ERRORS = (RuntimeError, ValueError, IndexError, KeyError, OSError)

@@ -14,7 +14,9 @@ from datasets4d.io import File
 from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
-from datasets4d.runtime.threads import no_fork
+from datasets4d.runtime.process import guard_forks
+
+guard_forks()  # h5py's own fork handler takes its global lock
 
 H5_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
 _LAYOUT = ("offsets", "lengths", "codecs")
@@ -66,7 +68,7 @@ def _unless_missed(stream: FileStream) -> Iterator[None]:
 
 @contextmanager
 def _opened(stream: FileStream) -> Iterator[h5py.File]:
-    with no_fork(), as_data_error(stream.file.name, "not readable as HDF5", *H5_ERRORS), h5py.File(stream, "r") as root:
+    with as_data_error(stream.file.name, "not readable as HDF5", *H5_ERRORS), h5py.File(stream, "r") as root:
         yield root
 
 

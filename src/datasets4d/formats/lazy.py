@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +12,7 @@ from numpy.typing import DTypeLike
 from datasets4d.formats.indexing import split
 from datasets4d.formats.reference import Reference
 from datasets4d.io import source_at
+from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.runtime.threads import cores, prefetch_map
 

@@ -11,17 +11,23 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from datasets4d.formats.memory import MEMORY_BYTES, decoded
 from datasets4d.formats.mp4_index import describe, read_packet
 from datasets4d.formats.reference import Reference
 from datasets4d.io import File
-from datasets4d.runtime.cache import decoded
+from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError, as_data_error
-from datasets4d.runtime.threads import cores, no_fork, parallel_map
+from datasets4d.runtime.process import no_fork
+from datasets4d.runtime.threads import cores, parallel_map
 
 LEAST_READ, MOST_READ = 256 << 10, 16 << 20  # bytes of packets in one read
 PAGE_BYTES = 12 << 20
 REORDER = 4  # packets that a decoder usually wants after a frame's own before it gives the frame
 
+DECODER_BYTES = 1 << 20  # what FFmpeg holds for a video of any size, besides its reference frames
+
+_decoders = Cache(MEMORY_BYTES // 4)  # each stopped in the middle of its video
+_requested = Cache(8 << 20)  # for each video, which frames have been asked for
 _local = threading.local()
 
 
@@ -78,7 +84,9 @@ class _Decoder:
             if self.may_skip:  # an unwanted frame that no other is predicted from need not be decoded
                 self.context.skip_frame = "NONREF" if pts < last and pts not in needed else "DEFAULT"
         self.next += 1
-        for picture in self.context.decode(packet):
+        with no_fork():
+            pictures = self.context.decode(packet)
+        for picture in pictures:
             # FFmpeg paints over damage, and later frames inherit it. Frames shown before the keyframe are not used.
             if picture.is_corrupt and picture.pts >= self.entered:
                 raise DataError(f"{file.name}: frame {bisect_left(self.times, picture.pts)} is corrupt")
@@ -89,7 +97,8 @@ def _rgb(frame: av.VideoFrame) -> np.ndarray:
     """With threads, the converter would hang a forked child. Making one costs more than using it."""
     if not hasattr(_local, "converter"):
         _local.converter = VideoReformatter()
-    return _local.converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+    with no_fork():
+        return _local.converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
 
 
 class _Kept:
@@ -102,9 +111,7 @@ class _Kept:
         self.identity, self.frame_shape = file.identity, shape[1:]
         self.step = min(shape[0], -(-PAGE_BYTES // math.prod(shape[1:])))
         # Keeping a frame costs half as much as decoding it, so a short window is kept only once it is wanted again.
-        asked = decoded.cached(
-            (file.identity, "asked"), lambda: np.zeros(shape[0], bool), lambda asked: 200 + len(asked)
-        )
+        asked = _requested.cached(file.identity, lambda: np.zeros(shape[0], bool), lambda asked: 200 + len(asked))
         likely = len(wanted) > shape[0] // 2 or asked[wanted].any()
         asked[wanted] = True
         self.worth = likely and math.prod(shape) <= decoded.capacity  # a longer video would only push out its own start
@@ -137,14 +144,14 @@ def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
                 found.append((out[position], pixels))
         parallel_map(lambda pair: np.copyto(*pair), found)
         if places:
-            with no_fork():
-                _decode(file, video, places, out, kept)
+            _decode(file, video, places, out, kept)
 
 
 def _decode(file: File, video: dict[str, Any], places: dict[int, list[int]], out: np.ndarray, kept: _Kept) -> None:
     wanted, count, size = sorted(places), video["shape"][0], out[0].nbytes
-    decoder = decoded.pop((file.identity, "decoder"))
-    # A decoder with threads must not be alive at a `fork`, so one is used only where there is nothing to resume.
+    decoder = _decoders.pop(file.identity)
+    # A forked child would hang when it freed a cached decoder that has threads, so
+    # one is used only where there is nothing to resume.
     whole = decoder is None and wanted[-1] - wanted[0] > count // 2
     threads = min(cores() + 1, 16) if whole and cores() > 1 else 1  # FFmpeg's own choice: one is always waiting
     decoder = decoder or _Decoder(video, threads)
@@ -160,4 +167,4 @@ def _decode(file: File, video: dict[str, Any], places: dict[int, list[int]], out
         if threads > 1:
             decoder.context = None
     if threads == 1 and wanted[-1] < count - 1:
-        decoded.put((file.identity, "decoder"), decoder, 4 * size + len(decoder.data))
+        _decoders.put(file.identity, decoder, DECODER_BYTES + 4 * size + len(decoder.data))

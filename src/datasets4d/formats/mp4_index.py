@@ -10,7 +10,7 @@ from datasets4d.io import File
 from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
-from datasets4d.runtime.threads import no_fork
+from datasets4d.runtime.process import no_fork
 
 # Before 19, PyAV refuses a file whose title or other tags are not UTF-8, unless it is told not to.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
@@ -66,7 +66,6 @@ def _describe(file: File) -> dict[str, Any]:
     skeleton = _Skeleton(file)
     options = {"probesize": "32", "fflags": "+noparse+nofillin", "codec_whitelist": "none"}
     with (
-        no_fork(),
         as_data_error(file.name, "not readable as MP4", av.FFmpegError),
         av.open(skeleton, "r", format="mp4", container_options=options, **_ANY_TAGS) as container,
     ):
@@ -86,7 +85,9 @@ def _describe(file: File) -> dict[str, Any]:
         if not codec.width:  # for MPEG-4 Part 2 the demuxer leaves the size to the decoder
             sized = av.CodecContext.create(codec.name, "r")
             sized.extradata, sized.thread_count = codec.extradata, 1
-            sized.decode(read_packet(file.read(packets[0][0], sum(packets[0][:2]))))
+            first = read_packet(file.read(packets[0][0], sum(packets[0][:2])))
+            with no_fork():
+                sized.decode(first)
         shape = [len(times), sized.height, sized.width, 3]
         limits.check_frames(file.name, shape, "uint8")
         return {

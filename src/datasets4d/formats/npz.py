@@ -9,12 +9,12 @@ from typing import IO, Any
 import numpy as np
 
 from datasets4d.formats.archive import ZIP_ERRORS, Member, locate, open_archive, read_member
+from datasets4d.formats.memory import decoded
 from datasets4d.formats.reference import DEFLATE, Reference, changed, dtype_name
 from datasets4d.formats.values import is_small, plain
 from datasets4d.io import File
 from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
-from datasets4d.runtime.cache import decoded
 from datasets4d.runtime.errors import DataError, as_data_error
 
 HEADER_BYTES = 10_016  # NumPy refuses a longer one

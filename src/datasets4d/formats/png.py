@@ -11,12 +11,13 @@ from collections.abc import Sequence
 import deflate
 import numpy as np
 
+from datasets4d.formats.memory import decoded
 from datasets4d.formats.reference import Reference
 from datasets4d.runtime import limits
-from datasets4d.runtime.cache import decoded
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.runtime.jit import kernel
-from datasets4d.runtime.threads import no_fork, parallel_map
+from datasets4d.runtime.process import no_fork
+from datasets4d.runtime.threads import parallel_map
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _CHANNELS = {0: 1, 4: 2, 2: 3, 6: 4}  # by colour type

@@ -3,7 +3,6 @@
 Notes only save requests: one that is damaged is learned again, and a folder that cannot be written is done without.
 """
 
-import fcntl
 import hashlib
 import json
 from collections.abc import Callable, Iterator
@@ -11,10 +10,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from huggingface_hub import constants
 
 from datasets4d.io.atomic import replacing
-from datasets4d.runtime.cache import learned
+from datasets4d.io.files import descriptions
 
 VERSION = 1  # raise it when the content of any note changes
 
@@ -47,19 +47,15 @@ def write(key: str, text: bytes) -> None:
 def _alone(key: str) -> Iterator[None]:
     """Keep others from learning the same thing at the same time."""
     with ExitStack() as stack:
-        with suppress(OSError):
-            path = _path(key).with_suffix(".lock")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context(path.open("ab"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # closing is not enough if a forked child has it open
+        with suppress(OSError, NotImplementedError):  # some network file systems have no locks
+            stack.enter_context(FileLock(_path(key).with_suffix(".lock")))
         yield
 
 
 def cached(key: str, learn: Callable[[], Any]) -> Any:
     """The JSON value noted under `key`, learned first if no process has."""
     place = _path(key)
-    if (value := learned.get(place)) is not None:
+    if (value := descriptions.get(place)) is not None:
         return value
     if (text := read(key)) is None:
         with _alone(key):
@@ -67,5 +63,5 @@ def cached(key: str, learn: Callable[[], Any]) -> Any:
                 text = json.dumps(learn()).encode()
                 write(key, text)
     value = json.loads(text)
-    learned.put(place, value, 5 * len(text))
+    descriptions.put(place, value, 5 * len(text))
     return value

@@ -8,12 +8,14 @@ from collections.abc import Callable, Hashable
 from typing import Any, Self, TypeVar
 
 from datasets4d.runtime import limits
-from datasets4d.runtime.cache import learned
+from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError, as_data_error
 
 T = TypeVar("T")
 
 LFS_POINTER = b"version https://git-lfs"
+
+descriptions = Cache(128 << 20)  # listings, and the layouts of files
 
 
 class File(ABC):
@@ -100,7 +102,9 @@ class LocalFile(File):
             start, buffer = start + count, buffer[count:]
 
     def cached(self, topic: str, learn: Callable[[Self], T]) -> T:
-        return learned.cached((self.identity, topic), lambda: learn(self), lambda value: 5 * len(json.dumps(value)))
+        return descriptions.cached(
+            (self.identity, topic), lambda: learn(self), lambda value: 5 * len(json.dumps(value))
+        )
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -1,7 +1,6 @@
 """Requests to the Hub through its own client: retries, the rate limit, and errors that say what to do."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -13,7 +12,7 @@ from huggingface_hub.utils import build_hf_headers, httpx, parse_ratelimit_heade
 
 from datasets4d.io.trust import Token
 from datasets4d.runtime.errors import HubError, Refused, Unreachable
-from datasets4d.runtime.threads import no_fork
+from datasets4d.runtime.process import PerProcess, no_fork
 
 T = TypeVar("T")
 
@@ -64,8 +63,7 @@ class _Allowance:
                 self.until = time.monotonic() + limit.reset_in_seconds
 
 
-_allowances: dict[tuple[str, bool], _Allowance] = {}
-os.register_at_fork(after_in_child=_allowances.clear)
+_allowances: PerProcess[dict[tuple[str, bool], _Allowance]] = PerProcess(dict)
 
 
 def on_hub(url: str) -> bool:
@@ -79,7 +77,7 @@ def get(name: str, url: str, token: Token, consume: Callable[[Any], T], headers:
     own = on_hub(url)
     sent = {**build_hf_headers(token=token if own else False, library_name="datasets4d"), **headers}
     kind = (constants.ENDPOINT, url.startswith(f"{constants.ENDPOINT}/api/datasets/"))
-    allowance = _allowances.setdefault(kind, _Allowance()) if own else _Allowance()
+    allowance = _allowances().setdefault(kind, _Allowance()) if own else _Allowance()
     failures = limited = 0
     while True:
         allowance.take(name)

@@ -1,6 +1,5 @@
 """Ranged reads of one file at one Hub commit."""
 
-import os
 import re
 import threading
 from collections.abc import Callable
@@ -11,8 +10,9 @@ from datasets4d.io import disk_cache, http
 from datasets4d.io.files import File, refuse_pointer
 from datasets4d.io.trust import Token
 from datasets4d.runtime import limits
-from datasets4d.runtime.cache import Memory
+from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError, HubError, Refused
+from datasets4d.runtime.process import PerProcess
 
 T = TypeVar("T")
 
@@ -20,9 +20,8 @@ REDIRECTS = 8
 RESOLVE_WAIT = 2.0  # seconds that a thread waits for another's `resolve` before it sends its own
 
 # Where each file's bytes really come from. A signed target is a credential, so it stays in memory.
-targets = Memory(64 << 20)
-_resolving: dict[str, threading.Event] = {}
-os.register_at_fork(after_in_child=_resolving.clear)
+targets = Cache(64 << 20)
+_resolving: PerProcess[dict[str, threading.Event]] = PerProcess(dict)
 
 
 class HubFile(File):
@@ -111,7 +110,7 @@ class HubFile(File):
         expired = 0
         while True:
             target, mine = targets.get(self._url), threading.Event()
-            resolving = mine if target else _resolving.setdefault(self._url, mine)
+            resolving = mine if target else _resolving().setdefault(self._url, mine)
             if resolving is not mine and resolving.wait(RESOLVE_WAIT):
                 continue
             try:
@@ -124,8 +123,8 @@ class HubFile(File):
                 self._resolved(mine)
 
     def _resolved(self, event: threading.Event) -> None:
-        if _resolving.get(self._url) is event:
-            del _resolving[self._url]
+        if _resolving().get(self._url) is event:
+            del _resolving()[self._url]
         event.set()
 
     def _follow(self, url: str, headers: dict[str, str], take: Callable[[Any], T], event: threading.Event) -> T:

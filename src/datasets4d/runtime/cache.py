@@ -1,64 +1,73 @@
-"""A process-wide store of what was costly to get, bounded in bytes."""
+"""Caches in memory."""
 
-import os
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+from cachetools import LRUCache
+
+from datasets4d.runtime.process import PerProcess
 
 T = TypeVar("T")
 
 
-class Memory:
-    """Keeps the most recently used values that fit in `capacity` bytes. Safe under threads and `fork`."""
+class Cache:
+    """The most recently used values that fit in `capacity` bytes. Threads share it, and a forked child starts empty."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.used = 0
-        self._values: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._lock = lock = threading.RLock()
-        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+        self._state = PerProcess(self._new_state)
+
+    def _new_state(self) -> "tuple[LRUCache[Hashable, tuple[Any, int]], threading.RLock]":
+        return LRUCache(self.capacity, getsizeof=itemgetter(1)), threading.RLock()
+
+    @property
+    def used(self) -> float:
+        """The bytes that the values take."""
+        entries, _ = self._state()
+        return entries.currsize
 
     def get(self, key: Hashable) -> Any:
         """The value, or None."""
-        with self._lock:
-            if key not in self._values:
-                return None
-            self._values.move_to_end(key)
-            return self._values[key][0]
+        entries, lock = self._state()
+        with lock:
+            return entries.get(key, (None, 0))[0]
 
     def pop(self, key: Hashable) -> Any:
         """Remove the value and return it, or None."""
-        with self._lock:
-            value, size = self._values.pop(key, (None, 0))
-            self.used -= size
-            return value
+        entries, lock = self._state()
+        with lock:
+            return entries.pop(key, (None, 0))[0]
 
     def put(self, key: Hashable, value: object, size: int) -> None:
-        """Keep a value of `size` bytes, unless it alone is too large."""
-        if size > self.capacity:
-            return
-        with self._lock:
-            self.pop(key)
-            self._values[key] = (value, size)
-            self.used += size
-            while self.used > self.capacity:
-                self.pop(next(iter(self._values)))
+        """Cache a value of `size` bytes, unless it alone is too large."""
+        entries, lock = self._state()
+        if size <= entries.maxsize:
+            with lock:
+                entries[key] = value, size
 
-    def cached(self, key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
-        """The kept value, made first if there is none."""
+    def cached(self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
+        """The cached value, computed first if there is none."""
         value = self.get(key)
         if value is None:
-            value = make()
+            value = compute()
             self.put(key, value, size(value))
         return value
 
-    def clear(self) -> None:
-        """Forget everything."""
-        with self._lock:
-            self._values.clear()
-            self.used = 0
 
+class cached_property(Generic[T]):
+    """`functools.cached_property` without the lock that Python 3.11 shares among all instances.
 
-decoded = Memory(int(os.environ.get("DATASETS4D_MEMORY_MB", 512)) << 20)  # pictures and whole arrays
-learned = Memory(128 << 20)  # listings and the layouts of files
+    That lock makes threads take turns, and hangs a forked child if another thread held it.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value

@@ -1,24 +1,24 @@
-"""Threads: how many the process may use, pools that survive `fork`, and read-ahead."""
+"""Threads: how many the process may use, calls side by side, and read-ahead."""
 
 import math
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
+
+from datasets4d.runtime.process import PerProcess
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 REQUESTS = 32  # Hub requests in flight, at most, in one process
 
-_pools: dict[tuple[str, int], ThreadPoolExecutor] = {}
-os.register_at_fork(after_in_child=_pools.clear)
+_pools: PerProcess[dict[tuple[str, int], ThreadPoolExecutor]] = PerProcess(dict)
 
 
 @cache
@@ -47,9 +47,10 @@ def worker_info() -> Any:
 
 
 def _pool(purpose: str, size: int) -> ThreadPoolExecutor:
-    if (purpose, size) not in _pools:
-        _pools.setdefault((purpose, size), ThreadPoolExecutor(size, f"datasets4d-{purpose}"))
-    return _pools[purpose, size]
+    pools = _pools()
+    if (purpose, size) not in pools:
+        pools.setdefault((purpose, size), ThreadPoolExecutor(size, f"datasets4d-{purpose}"))
+    return pools[purpose, size]
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, remote: bool = False) -> list[R]:
@@ -105,47 +106,3 @@ def prefetch_map(function: Callable[[T], R], items: Iterable[T], depth: int) -> 
     finally:
         for future in pending:
             future.cancel()
-
-
-class _ForkGate:
-    """Makes `fork` wait until no other thread is inside a library whose locks the child would inherit held."""
-
-    def __init__(self) -> None:
-        self.open()
-        os.register_at_fork(before=self.close, after_in_parent=self.reopen, after_in_child=self.open)
-
-    def open(self) -> None:
-        self.changed = threading.Condition()
-        self.inside: set[int] = set()
-        self.forking = 0
-
-    def close(self) -> None:
-        with self.changed:
-            self.forking += 1
-            self.changed.wait_for(lambda: self.inside <= {threading.get_ident()})
-
-    def reopen(self) -> None:
-        with self.changed:
-            self.forking -= 1
-            self.changed.notify_all()
-
-
-_gate = _ForkGate()
-
-
-@contextmanager
-def no_fork() -> Iterator[None]:
-    """Hold off `fork` for the block. The block must not wait for another thread that enters one."""
-    me = threading.get_ident()
-    if me in _gate.inside:
-        yield
-        return
-    with _gate.changed:
-        _gate.changed.wait_for(lambda: not _gate.forking)
-        _gate.inside.add(me)
-    try:
-        yield
-    finally:
-        with _gate.changed:
-            _gate.inside.discard(me)
-            _gate.changed.notify_all()

@@ -4,11 +4,11 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import groupby, islice
 from typing import Any, Self
 
 from datasets4d.io import Source
+from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.selection import Names, choose_columns
 from datasets4d.runtime.threads import parallel_map

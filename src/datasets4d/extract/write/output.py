@@ -5,13 +5,14 @@ exists already it may hold other files, so the hidden folder becomes `.<case>.re
 one. A run that finds `.partial` starts the case again, and a run that finds `.ready` completes the move.
 """
 
-import fcntl
 import filecmp
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+_LOCK = ".lock"  # in the hidden folder, so that it goes when the folder does
 FILES = DEPTH, FLOW, TRACKS = "depth.h5", "flow.h5", "tracks.npz"
 
 
@@ -20,8 +21,10 @@ def is_finished(out: Path) -> bool:
     _complete_move(out)
     if not all((out / name).is_file() for name in FILES):
         return False
-    with suppress(OSError), _locked(_beside(out, "partial")):
-        _discard(_beside(out, "partial"))
+    partial = _beside(out, "partial")
+    if partial.is_dir():
+        with suppress(OSError), _locked(partial):
+            _discard(partial)
     return True
 
 
@@ -39,6 +42,7 @@ def staged(out: Path, *, overwrite: bool) -> Iterator[Path]:
             yield partial
             if not out.exists():
                 partial.rename(out.resolve())
+                (out / _LOCK).unlink(missing_ok=True)
                 return
             _check_replaceable(partial, out, overwrite)
             partial.rename(_beside(out, "ready"))
@@ -82,20 +86,21 @@ def _empty(folder: Path) -> None:
 def _discard(folder: Path) -> None:
     _empty(folder)
     with suppress(OSError):
+        (folder / _LOCK).unlink(missing_ok=True)
         folder.rmdir()
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """Keep a second run on the same case out. The system drops the lock of a killed one."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    lock = FileLock(folder / _LOCK, blocking=False)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BlockingIOError(f"{folder}: another run is extracting this case") from None
-        except OSError:
-            pass  # some network file systems have no locks, and ranks never share a case
+        lock.acquire()
+    except Timeout:
+        raise BlockingIOError(f"{folder}: another run is extracting this case") from None
+    except (OSError, NotImplementedError):
+        pass  # some network file systems have no locks, and ranks never share a case
+    try:
         yield
     finally:
-        os.close(descriptor)
+        lock.release()

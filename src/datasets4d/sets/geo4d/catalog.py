@@ -5,7 +5,7 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from datasets4d.formats.reference import Reference
 from datasets4d.io import Source
 from datasets4d.runtime import limits
+from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.selection import Names, choose_cases
 from datasets4d.sets.catalog import Catalog, Row, schema_columns

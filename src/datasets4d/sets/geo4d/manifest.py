@@ -3,7 +3,6 @@
 import json
 import operator
 from fractions import Fraction
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from datasets4d.formats import cameras
@@ -11,6 +10,7 @@ from datasets4d.io import Source
 from datasets4d.io.files import read_json
 from datasets4d.io.folder import inside, join
 from datasets4d.runtime import limits
+from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.geo4d.names import NameTable, Overrides, summary
 from datasets4d.sets.schema import GEO4D

@@ -3,7 +3,6 @@
 import io
 from collections import defaultdict
 from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import Any
 
 from datasets4d.formats.cameras import KEYS, natural
@@ -12,6 +11,7 @@ from datasets4d.io import File
 from datasets4d.io.files import read_json
 from datasets4d.io.folder import join
 from datasets4d.runtime import limits
+from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.sets.geo4d.manifest import Manifest
 from datasets4d.sets.geo4d.names import summary

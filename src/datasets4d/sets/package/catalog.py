@@ -9,7 +9,7 @@ from datasets4d.io.files import read_json
 from datasets4d.io.folder import inside
 from datasets4d.io.trust import Root, roots_of, tokens, trusted
 from datasets4d.runtime import limits
-from datasets4d.runtime.cache import decoded
+from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError, as_data_error, unknown
 from datasets4d.runtime.selection import Names, choose_cases, choose_columns
 from datasets4d.sets.catalog import Catalog, Row
@@ -18,6 +18,8 @@ from datasets4d.sets.schema import columns_of, previews_of
 # {"version": 1, "configs": {<config>: {<Parquet file>: [[the cases that share a source], ...]}}}
 INDEX = "datasets4d.json"
 PART_BYTES = 1 << 30
+
+_tables = Cache(256 << 20)  # a Parquet file holds the rows of many shards
 
 Parts = dict[str, list[list[str]]]
 
@@ -93,7 +95,7 @@ class PackageCatalog(Catalog):
                         raise DataError(f"{file.name}: it lacks the columns {', '.join(sorted(missing))}")
                     return parquet.read(self.columns, use_threads=False)
 
-            return decoded.cached((file.identity, tuple(self.columns)), read, lambda table: table.nbytes)
+            return _tables.cached((file.identity, tuple(self.columns)), read, lambda table: table.nbytes)
 
     def rows(self, cases: Sequence[str]) -> list[Row]:
         path = self.places[cases[0]][0]
