@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from datasets4d.runtime import process
 from tests.loopback import Hub, environment
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -27,6 +28,11 @@ def needed(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return found
+
+
+@pytest.fixture(autouse=True)
+def new_process_state():
+    process.reset()
 
 
 @pytest.fixture

@@ -1,11 +1,21 @@
-"""The read side of the Hub on 127.0.0.1, for the real clients: commits, paged listings, signed redirects to a second
-port, tokens, a rate limit, latency and faults. `python -m tests.loopback` serves one folder for the benchmarks."""
+"""The read side of the Hub on 127.0.0.1, for the real clients, and as strict as the real one is reported to be.
+
+- `resolve` redirects a large file to a second port, the CDN. A Range sent to `resolve` is signed into that redirect.
+- It redirects a text file to /api/resolve-cache, which answers with gzip and ignores the Range if the client lets it.
+- API and `resolve` calls are rate limited, in fixed windows.
+- Listings are paged, and their Link headers name another host, as a mirror's do. Nothing answers there.
+- With `xet`, large files are offered through Xet too.
+
+`python -m tests.loopback` serves folders for the benchmarks.
+"""
 
 import argparse
+import gzip
 import hashlib
 import json
 import math
 import re
+import socket
 import sys
 import threading
 import time
@@ -16,8 +26,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-API = re.compile(r"/api/datasets/([^/]+/[^/]+)(?:/(revision|tree|paths-info)/([^/]+)(?:/(.*))?)?")
-FILE = re.compile(r"/(datasets|cdn)/([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+REPO = r"(?P<repo>[^/]+/[^/]+)"
+FILE = r"(?P<revision>[^/]+)/(?P<name>.+)"
+ROUTES = {
+    "token": rf"/api/datasets/{REPO}/xet-read-token/(?P<revision>\w+)",
+    "api": rf"/api/datasets/{REPO}(?:/(?P<verb>revision|tree|paths-info)/(?P<revision>[^/]+)(?:/(?P<name>.*))?)?",
+    "resolve": rf"/datasets/{REPO}/resolve/{FILE}",
+    "text": rf"/api/resolve-cache/datasets/{REPO}/{FILE}",
+    "cdn": rf"/cdn/{REPO}/{FILE}",
+    "xet": r"/(?P<verb>v1/reconstructions|xorb)/(?P<name>\w+)",
+    "other": r".*",
+}
+BUCKETS = {"api": "api", "resolve": "resolvers", "text": "resolvers"}
+TEXT = (".json", ".jsonl", ".txt", ".md")
+XET_CHUNK = 1 << 16
 
 
 def _sha(text):
@@ -35,7 +57,9 @@ def _tree(commit, root, folder, recursive):
     return [_entry(root, path) for path in sorted(folder.rglob("*") if recursive else folder.iterdir())]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Request(BaseHTTPRequestHandler):
+    """A hook may use `kind`, `repo`, `name`, `command`, `headers` and `reply`."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -43,23 +67,28 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self):
+        self.hub = self.server.hub
+        with self.hub.lock:
+            self.hub.connections += 1
         with suppress(ConnectionError):
             super().handle()
 
     def begin(self, status, length, headers):
+        self.answered = True
         if self.kind:
             sent = 0 if self.command == "HEAD" else length
-            token = self.headers.get("Authorization")
+            asked = {"token": self.headers.get("Authorization"), "range": self.headers.get("Range")}
             self.hub.log.append(
-                {"kind": self.kind, "path": unquote(self.path), "status": status, "bytes": sent, "token": token}
+                {"kind": self.kind, "path": unquote(self.path), "status": status, "bytes": sent} | asked
             )
         self.send_response(status)
         for key, value in {**self.limit, **headers, "Content-Length": length}.items():
             self.send_header(key, str(value))
         self.end_headers()
 
-    def reply(self, status, value=None, headers=None):
-        body = b"" if value is None else json.dumps(value).encode()
+    def reply(self, status, value=b"", headers=None):
+        """`value` is bytes or JSON."""
+        body = value if isinstance(value, bytes) else json.dumps(value).encode()
         self.begin(status, len(body), {"Content-Type": "application/json", **(headers or {})})
         if self.command != "HEAD":
             self.wfile.write(body)
@@ -68,98 +97,151 @@ class _Handler(BaseHTTPRequestHandler):
         self.reply(status, {"error": code}, {"X-Error-Code": code, **headers})
 
     def route(self):
-        hub = self.hub = self.server.hub
-        url, self.kind, self.limit = urlsplit(self.path), None, {}
-        body, query = self.rfile.read(int(self.headers.get("Content-Length") or 0)).decode(), parse_qs(url.query)
+        hub, url = self.hub, urlsplit(self.path)
+        self.kind, self.limit, self.answered = None, {}, False
+        self.body = self.rfile.read(int(self.headers.get("Content-Length") or 0)).decode()
+        self.query = {key: values[0] for key, values in parse_qs(url.query).items()}
         if url.path == "/reset":
+            hub.windows.clear()
             return self.reply(200, hub.reset())
+        self.kind, found = next((kind, m) for kind, path in ROUTES.items() if (m := re.fullmatch(path, url.path)))
+        self.repo, self.verb, revision, name = map(found.groupdict().get, ("repo", "verb", "revision", "name"))
+        self.name = unquote(name or "")
         time.sleep(hub.latency)
-        if found := API.fullmatch(url.path):
-            (repo, verb, revision, name), self.kind = found.groups(), "api"
-        elif found := FILE.fullmatch(url.path):
-            verb, repo, revision, name = found.groups()
-            self.kind = "cdn" if verb == "cdn" else "resolve"
-        else:
-            self.kind = "other"
-            return self.reply(404)
+        if hook := hub.hook:
+            hook(self)
+        if self.answered:
+            return
+        if self.kind in BUCKETS and not self.admitted(BUCKETS[self.kind]):
+            self.reply(429)
+        elif not self.repo or self.found(revision):
+            getattr(self, f"answer_{self.kind}")()
+
+    do_GET = do_HEAD = do_POST = route
+
+    def admitted(self, bucket):
+        (quota, seconds), now = self.hub.rates[bucket], time.monotonic()
+        with self.hub.lock:
+            end, used = self.hub.windows.get(bucket, (now, 0))
+            if now >= end:
+                end, used = now + seconds, 0
+            self.hub.windows[bucket] = end, used + 1
+        self.limit = {"RateLimit": f'"{bucket}";r={max(0, quota - used - 1)};t={math.ceil(end - now)}'}
+        return used < quota
+
+    def found(self, revision):
+        """Whether the repo, the revision and the path exist and may be read. If not, the request has been answered."""
+        hub, repo, token = self.hub, self.repo, self.headers.get("Authorization")
+        self.commit = hub.main.get(repo) if revision in (None, "main") else revision
         if repo in hub.renamed:
-            return self.reply(307, None, {"Location": self.path.replace(repo, hub.renamed[repo])})
-        if repo not in hub.main:
-            return self.refuse(401, "RepoNotFound")
-        if self.kind == "cdn" and query.get("signature") != [str(hub.signature)]:
-            return self.reply(403)
-        if (
-            self.kind == "resolve"
-            and repo in hub.gated
-            and self.headers.get("Authorization") != f"Bearer {hub.gated[repo]}"
-        ):
-            return self.refuse(401, "GatedRepo")
-        commit = hub.main[repo] if revision in (None, "main") else revision
-        if commit not in hub.commits:
-            return self.refuse(404, "RevisionNotFound")
-        root = hub.commits[commit]
-        path = root / unquote(name or "")
-        if ".." in path.parts or not (path.exists() if self.kind == "api" else path.is_file()):
-            return self.refuse(404, "EntryNotFound", **{"X-Repo-Commit": commit})
-        if self.kind == "resolve" and not self.admitted():
-            return self.reply(429)
-        if self.kind != "api":
-            return self.send_file(path, repo, commit, name)
-        if verb == "tree":
-            entries = _tree(commit, root, path, query.get("recursive", [""])[0].lower() in ("true", "1"))
-            start = int(query.get("cursor", [0])[0])
-            following = f"{hub.url}{url.path}?recursive={query.get('recursive', [''])[0]}&cursor={start + hub.page}"
+            self.reply(307, b"", {"Location": self.path.replace(repo, hub.renamed[repo])})
+        elif repo not in hub.main:
+            self.refuse(404, "RepoNotFound") if token else self.reply(401)
+        elif self.kind not in ("api", "cdn") and repo in hub.gated and token != f"Bearer {hub.gated[repo]}":
+            self.refuse(403 if token else 401, "GatedRepo")
+        elif self.commit not in hub.commits:
+            self.refuse(404, "RevisionNotFound")
+        else:
+            self.root = hub.commits[self.commit]
+            self.file = self.root / self.name
+            exists = self.file.exists() if self.kind in ("api", "token") else self.file.is_file()
+            if ".." in self.file.parts or not exists:
+                self.refuse(404, "EntryNotFound", **{"X-Repo-Commit": self.commit})
+        return not self.answered
+
+    def answer_other(self):
+        self.reply(404)
+
+    def answer_api(self):
+        hub, root = self.hub, self.root
+        if self.verb == "tree":
+            recursive, start = self.query.get("recursive", ""), int(self.query.get("cursor", 0))
+            entries = _tree(self.commit, root, self.file, recursive.lower() in ("true", "1"))
+            following = f"{hub.link_origin}{urlsplit(self.path).path}?recursive={recursive}&cursor={start + hub.page}"
             link = {"Link": f'<{following}>; rel="next"'} if start + hub.page < len(entries) else {}
             return self.reply(200, entries[start : start + hub.page], link)
-        if verb == "paths-info":
-            asked = json.loads(body)["paths"] if body.startswith("{") else parse_qs(body).get("paths", [])
-            return self.reply(200, [_entry(root, root / name) for name in asked if (root / name).exists()])
-        info = {"id": repo, "sha": commit, "private": False, "gated": False, "tags": []}
-        if "expand" not in query:
-            info["siblings"] = [
-                {"rfilename": e["path"]} for e in _tree(commit, root, root, True) if e["type"] == "file"
-            ]
-        return self.reply(200, info)
+        if self.verb == "paths-info":
+            asked = json.loads(self.body) if self.body.startswith("{") else parse_qs(self.body)
+            return self.reply(200, [_entry(root, root / name) for name in asked["paths"] if (root / name).exists()])
+        info = {"id": self.repo, "sha": self.commit, "private": False, "gated": False, "tags": []}
+        if "expand" not in self.query:
+            entries = _tree(self.commit, root, root, True)
+            info["siblings"] = [{"rfilename": entry["path"]} for entry in entries if entry["type"] == "file"]
+        self.reply(200, info)
 
-    def admitted(self):
-        hub = self.hub
-        if hub.rate is None:
-            return True
-        with hub.lock:
-            if time.monotonic() >= hub.window[0]:
-                hub.window = [time.monotonic() + hub.rate[1], hub.rate[0]]
-            hub.window[1] -= 1
-            left, wait = hub.window[1], math.ceil(hub.window[0] - time.monotonic())
-        self.limit = {"RateLimit": f'"resolvers";r={max(0, left)};t={wait}'}
-        return left >= 0
+    def about_file(self):
+        return {
+            "X-Repo-Commit": self.commit,
+            "ETag": f'"{_sha(f"{self.commit}{self.file}")}"',
+            "Accept-Ranges": "bytes",
+        }
 
-    def send_file(self, path, repo, commit, name):
-        hub, size = self.hub, path.stat().st_size
-        headers = {"X-Repo-Commit": commit, "ETag": f'"{_sha(f"{commit}{path}")}"', "Accept-Ranges": "bytes"}
-        if self.kind == "resolve" and size >= hub.redirect_from:
-            target = f"{hub.cdn}/cdn/{repo}/resolve/{commit}/{quote(unquote(name))}?signature={hub.signature}"
-            return self.reply(
-                302, None, {**headers, "X-Linked-Size": size, "X-Linked-Etag": headers["ETag"], "Location": target}
-            )
+    def answer_resolve(self):
+        hub, size, headers = self.hub, self.file.stat().st_size, self.about_file()
+        place = f"{self.repo}/{self.commit}/{quote(self.name)}"
+        if size < hub.redirect_from:
+            return self.send_file()
+        headers["X-Linked-Etag"] = headers["ETag"]
+        if self.file.suffix in TEXT:
+            return self.reply(307, b"", headers | {"Location": f"/api/resolve-cache/datasets/{place}"})
+        signed = self.headers.get("Range", "none" if hub.bind_every_redirect else "any")
+        headers["Location"] = f"{hub.cdn}/cdn/{place}?signature={hub.signature}&range={quote(signed)}"
+        if hub.xet:
+            headers["X-Xet-Hash"] = hashlib.sha256(place.encode()).hexdigest()
+            headers["X-Xet-Refresh-Route"] = f"{hub.url}/api/datasets/{self.repo}/xet-read-token/{self.commit}"
+            hub.xet_files[headers["X-Xet-Hash"]] = self.file
+        self.reply(302, b"", headers | {"X-Linked-Size": size})
+
+    def answer_text(self):
+        if "gzip" in self.headers.get("Accept-Encoding", "") and self.file.stat().st_size > 1000:
+            packed = gzip.compress(self.file.read_bytes(), 1)
+            return self.reply(200, packed, self.about_file() | {"Content-Encoding": "gzip"})
+        self.send_file()
+
+    def answer_cdn(self):
+        right_range = self.query.get("range") in ("any", self.headers.get("Range", "none"))
+        if self.query.get("signature") != str(self.hub.signature) or not right_range:
+            return self.reply(403)
+        self.send_file()
+
+    def send_file(self):
+        hub, size, headers = self.hub, self.file.stat().st_size, self.about_file()
         with hub.lock:
             fault = hub.faults.popleft() if hub.faults and self.command == "GET" else None
         if isinstance(fault, int):
-            return self.reply(fault, None, {"RateLimit": '"resolvers";r=0;t=1'} if fault == 429 else {})
+            return self.reply(fault, b"", {"RateLimit": '"resolvers";r=0;t=1'} if fault == 429 else {})
         start, stop, status = 0, size, 200
         if fault != "whole" and (span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))):
             start, stop, status = int(span[1]) + (fault == "shifted"), min(size, int(span[2] or size) + 1), 206
             if start >= stop:
-                return self.reply(416, None, {"Content-Range": f"bytes */{size}"})
+                return self.reply(416, b"", {"Content-Range": f"bytes */{size}"})
             headers["Content-Range"] = f"bytes {start}-{stop - 1}/{size}"
         count = (stop - start) // 2 if fault in ("drop", "stall", "short") else stop - start
         self.begin(status, count if fault == "short" else stop - start, headers)
         if self.command != "HEAD" and count:
-            with path.open("rb") as file:
+            with self.file.open("rb") as file:
                 self.connection.sendfile(file, start, count)
         time.sleep(3 * (fault == "stall"))
         self.close_connection = self.close_connection or fault in ("drop", "stall")
 
-    do_GET = do_HEAD = do_POST = route
+    def answer_token(self):
+        url, expiry = self.hub.cdn, int(time.time()) + 3600
+        headers = {"X-Xet-Cas-Url": url, "X-Xet-Access-Token": "xet_token", "X-Xet-Token-Expiration": expiry}
+        self.reply(200, {"casUrl": url, "accessToken": "xet_token", "exp": expiry}, headers)
+
+    def answer_xet(self):
+        """Each file is one xorb: its chunks, uncompressed, each behind a header that gives its length twice."""
+        data = self.hub.xet_files[self.name].read_bytes()
+        chunks = [data[at : at + XET_CHUNK] for at in range(0, len(data), XET_CHUNK)]
+        xorb = b"".join((len(chunk) << 8).to_bytes(4, "little") * 2 + chunk for chunk in chunks)
+        if self.verb == "xorb":
+            return self.reply(206, xorb, {"Content-Range": f"bytes 0-{len(xorb) - 1}/{len(xorb)}"})
+        if not self.headers.get("Range", "bytes=0-").startswith("bytes=0-"):
+            return self.reply(416)
+        span, url = {"start": 0, "end": len(chunks)}, f"{self.hub.cdn}/xorb/{self.name}"
+        term = {"hash": self.name, "unpacked_length": len(data), "range": span}
+        fetch = {"range": span, "url": url, "url_range": {"start": 0, "end": len(xorb) - 1}}
+        self.reply(200, {"offset_into_first_range": 0, "terms": [term], "fetch_info": {self.name: [fetch]}})
 
 
 class _Server(ThreadingHTTPServer):
@@ -167,21 +249,30 @@ class _Server(ThreadingHTTPServer):
 
 
 class Hub:
-    """`faults` holds a status code, "drop", "stall", "short", "whole" or "shifted" for each next body of a file."""
+    """`faults` holds a status code, "drop", "stall", "short", "whole" or "shifted" for each next body of a file.
+
+    `hook` sees each request first, and may answer it.
+    """
 
     def __init__(self):
         self.main, self.commits, self.log, self.lock = {}, {}, [], threading.Lock()
+        self.connections, self.xet_files = 0, {}
         self.calm()
-        servers = [_Server(("127.0.0.1", 0), _Handler) for _ in range(2)]
+        servers = [_Server(("127.0.0.1", 0), Request) for _ in range(2)]
         self.url, self.cdn = (f"http://127.0.0.1:{server.server_port}" for server in servers)
+        self._origin = socket.socket()  # bound and not listening, so it refuses every connection
+        self._origin.bind(("127.0.0.1", 0))
+        self.link_origin = f"http://127.0.0.1:{self._origin.getsockname()[1]}"
         for server in servers:
             server.hub = self
             threading.Thread(target=server.serve_forever, daemon=True).start()
 
     def calm(self):
-        self.latency, self.page, self.redirect_from, self.signature = 0.0, 1000, 1 << 12, 0
-        self.rate, self.window = None, [0, 0]  # rate is (resolve calls, seconds)
-        self.faults, self.gated, self.renamed = deque(), {}, {}
+        self.latency, self.page, self.signature = 0.0, 1000, 0
+        self.redirect_from = 0  # a smaller file is served by `resolve` itself
+        self.bind_every_redirect = False  # then a redirect that was asked for without a Range serves none
+        self.rates, self.windows = {"api": (500, 300), "resolvers": (3000, 300)}, {}  # requests, and seconds
+        self.faults, self.gated, self.renamed, self.hook, self.xet = deque(), {}, {}, None, False
 
     def publish(self, folder, repo=None):
         """Make the folder a new commit on main, and return the repo's name. Earlier commits stay readable."""

@@ -148,11 +148,9 @@ def first(source, config, case=None, **options):
 
 def forget():
     """Make this process like a new one, but for the caches on disk."""
-    from datasets4d.io import trust
     from datasets4d.runtime import process
 
     process.reset()
-    trust.tokens.clear()
 
 
 def edit_json(path, change):

@@ -15,21 +15,6 @@ from datasets4d.formats import lazy
 from tests.samples import CONFIGS, assert_same, assert_same_rows, first, forget, run_python, stored, stream, write_case
 
 
-@pytest.fixture(scope="module")
-def large(tmp_path_factory):
-    """One case with more chunks than a node of HDF5's index holds, and its flow."""
-    root = tmp_path_factory.mktemp("large")
-    write_case(root, "real", "a", 140, 96, 128)
-    return root, stored(root, "real", "a", "flow")
-
-
-@pytest.fixture
-def flow(hub, large):
-    array = first(hub.publish(large[0]), "real", columns="flow")["flow"]
-    hub.reset()
-    return array
-
-
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
@@ -78,6 +63,7 @@ def test_a_fault_gives_the_right_values(hub, sample, monkeypatch, fault, redirec
         hub.faults.append(fault)
         array = first(repo, config, columns=column)[column]
         hub.faults.append(fault)
+        forget()
         assert_same(array[2:5], first(sample, config)[column][2:5])
         assert not hub.faults
 
@@ -85,7 +71,7 @@ def test_a_fault_gives_the_right_values(hub, sample, monkeypatch, fault, redirec
 @pytest.mark.parametrize("fault", [500, "drop", "short", 403])
 def test_a_fault_that_lasts_is_an_error_with_the_file_and_no_signature(hub, large, flow, fault):
     hub.faults.extend([fault] * 30)
-    with pytest.raises(HubError, match=r"real/a/flow\.h5: the Hub") as caught:
+    with pytest.raises(HubError, match=r"real/a/flow\.h5: the Hub failed 6 times in a row at 127\.0\.0\.1") as caught:
         flow[3]
     assert "signature" not in str(caught.value)
     hub.faults.clear()
@@ -93,7 +79,7 @@ def test_a_fault_that_lasts_is_an_error_with_the_file_and_no_signature(hub, larg
 
 
 def test_the_rate_limit_is_waited_for_aloud_and_not_run_into(hub, sample, caplog):
-    hub.rate = (12, 3)
+    hub.rates["resolvers"] = (12, 3)
     with caplog.at_level(logging.WARNING):
         assert_same(first(hub.publish(sample), "dycheck")["video"], first(sample, "dycheck")["video"])
     assert "token" in caplog.text and "streaming=False" in caplog.text
@@ -164,7 +150,7 @@ def test_a_hub_that_is_down(hub, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        with pytest.raises(HubError, match="test/any@main: the Hub failed 6 times"):
+        with pytest.raises(HubError, match=r"test/any@main: the Hub cannot be reached at 127\.0\.0\.1"):
             stream("test/any", "real")
 
 

@@ -35,9 +35,9 @@ def _on_hub(repo: str) -> dict[str, Fetch]:
             f"{repo}: is not a folder. Give --data a folder with synthetic/<case>/world/ or worlds/<case>.h5, "
             f"or the Hub repo {HUB_REPO}"
         )
-    from datasets4d.io import open_source
+    from datasets4d.io import Access
 
-    source = open_source(repo)
+    source = Access.grant().open(repo)
     paths = [PurePosixPath(path) for path in source.list("worlds")]
     return {
         path.stem: partial(source.download, str(path))

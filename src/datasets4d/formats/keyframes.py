@@ -13,7 +13,7 @@ from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.reference import Reference
 from datasets4d.io import Location
 from datasets4d.io.files import LocalFile, read_json
-from datasets4d.io.folder import inside
+from datasets4d.io.source import inside
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error, unknown
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from datasets4d.io import File, source_at
-from datasets4d.io.folder import inside
+from datasets4d.io.source import inside
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError
 

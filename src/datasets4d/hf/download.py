@@ -6,7 +6,7 @@ from datasets.utils import tqdm
 
 from datasets4d.formats.reference import Reference
 from datasets4d.io import PINNED, source_at
-from datasets4d.io.folder import inside
+from datasets4d.io.source import inside
 from datasets4d.runtime.threads import parallel_map
 
 

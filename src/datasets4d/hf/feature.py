@@ -13,7 +13,7 @@ from datasets.features.features import register_feature
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.reference import Reference
 from datasets4d.hf import patches as hooks
-from datasets4d.io.trust import Root, roots_of, tokens, trusted
+from datasets4d.io.access import Access, Root, admit, roots_of
 from datasets4d.sets.schema import Column, columns_of, previews_of
 
 _TYPES = {
@@ -52,12 +52,10 @@ class LazyArrayFeature:
             return value
         reference = Reference.from_struct(value)
         if reference.format != "inline" and (self.roots or not self.local):
-            reference = reference.replace(
-                source=trusted(reference.source, reference.path, self.roots, local=self.local)
-            )
+            reference = reference.replace(source=admit(reference.source, reference.path, self.roots, local=self.local))
         for token in (token_per_repo_id or {}).values():
             if token is not None and reference.source:
-                tokens.setdefault(reference.source, token)
+                Access.find(None).with_token(token).own_source(reference.source)
         return LazyArray(reference)
 
     def flatten(self) -> Self:

@@ -8,7 +8,7 @@ import datasets
 
 from datasets4d.hf.builder import CaseBuilder, check_split
 from datasets4d.io import Location, Token, open_source
-from datasets4d.io.trust import Root
+from datasets4d.io.access import Root
 from datasets4d.runtime.selection import Names
 from datasets4d.sets.geo4d.names import Overrides
 from datasets4d.sets.registry import any_catalog

@@ -1,6 +1,6 @@
-"""What was learned about a Hub commit, kept on disk so that no other run, rank or worker asks again.
+"""Listings and file layouts of Hub commits, cached on disk so that no other run, rank or worker asks again.
 
-Notes only save requests: one that is damaged is learned again, and a folder that cannot be written is done without.
+The cache only saves requests: a damaged entry is computed again, and a folder that cannot be written is done without.
 """
 
 import hashlib
@@ -8,20 +8,21 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 from huggingface_hub import constants
 
 from datasets4d.io.atomic import replacing
-from datasets4d.io.files import descriptions
+from datasets4d.io.files import descriptions, to_json, unchanged
 
-VERSION = 1  # raise it when the content of any note changes
+T = TypeVar("T")
 
 
-def _path(key: str) -> Path:
+def path_of(key: str) -> Path:
+    """The entry's file. When what an entry holds changes, so must its key."""
     name = hashlib.sha256(f"{constants.ENDPOINT} {key}".encode()).hexdigest()[:40]
-    return Path(constants.HF_ASSETS_CACHE, "datasets4d", f"v{VERSION}", name[:2], name)
+    return Path(constants.HF_ASSETS_CACHE, "datasets4d", "v1", name[:2], name)
 
 
 def _digest(text: bytes) -> bytes:
@@ -29,39 +30,39 @@ def _digest(text: bytes) -> bytes:
 
 
 def read(key: str) -> bytes | None:
-    """The note's text, if it is there and whole."""
+    """The entry's text, if it is there and whole."""
     with suppress(OSError):
-        digest, _, text = _path(key).read_bytes().partition(b"\n")
+        digest, _, text = path_of(key).read_bytes().partition(b"\n")
         if digest == _digest(text):
             return text
     return None
 
 
 def write(key: str, text: bytes) -> None:
-    """Keep a note if the disk allows."""
-    with suppress(OSError), replacing(_path(key)) as partial:
+    """Store an entry if the disk allows."""
+    with suppress(OSError), replacing(path_of(key)) as partial:
         partial.write_bytes(_digest(text) + b"\n" + text)
 
 
 @contextmanager
-def _alone(key: str) -> Iterator[None]:
-    """Keep others from learning the same thing at the same time."""
+def _locked(key: str) -> Iterator[None]:
+    """Keep other threads and processes from computing the same entry at the same time."""
     with ExitStack() as stack:
         with suppress(OSError, NotImplementedError):  # some network file systems have no locks
-            stack.enter_context(FileLock(_path(key).with_suffix(".lock")))
+            stack.enter_context(FileLock(path_of(key).with_suffix(".lock")))
         yield
 
 
-def cached(key: str, learn: Callable[[], Any]) -> Any:
-    """The JSON value noted under `key`, learned first if no process has."""
-    place = _path(key)
-    if (value := descriptions.get(place)) is not None:
+def cached(key: str, compute: Callable[[], T], from_json: Callable[[Any], T] = unchanged) -> T:
+    """The value stored under `key`, computed first if no process has. `from_json` makes a dataclass of it again."""
+    memory_key = (constants.HF_ASSETS_CACHE, constants.ENDPOINT, key)
+    if (value := descriptions.get(memory_key)) is not None:
         return value
     if (text := read(key)) is None:
-        with _alone(key):
+        with _locked(key):
             if (text := read(key)) is None:
-                text = json.dumps(learn()).encode()
+                text = to_json(compute()).encode()
                 write(key, text)
-    value = json.loads(text)
-    descriptions.put(place, value, 5 * len(text))
+    value = from_json(json.loads(text))
+    descriptions.put(memory_key, value, 5 * len(text))
     return value

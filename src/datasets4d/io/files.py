@@ -18,6 +18,16 @@ LFS_POINTER = b"version https://git-lfs"
 descriptions = Cache(128 << 20)  # listings, and the layouts of files
 
 
+def unchanged(value: Any) -> Any:
+    """The value itself."""
+    return value
+
+
+def to_json(description: object) -> str:
+    """A JSON value as text. A dataclass in it becomes an object."""
+    return json.dumps(description, default=vars)
+
+
 class File(ABC):
     """An open file. Reads name their position, so threads and forked processes can share it."""
 
@@ -35,8 +45,8 @@ class File(ABC):
         """Fill `buffer` with the bytes from `start` on."""
 
     @abstractmethod
-    def cached(self, topic: str, learn: Callable[[Self], T]) -> T:
-        """A JSON value that describes this content, learned once."""
+    def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
+        """A description of this content, computed once: a JSON value, or a dataclass that `from_json` makes again."""
 
     @abstractmethod
     def close(self) -> None:
@@ -101,10 +111,8 @@ class LocalFile(File):
                 raise DataError(f"{self.name}: the file was truncated while it was being read")
             start, buffer = start + count, buffer[count:]
 
-    def cached(self, topic: str, learn: Callable[[Self], T]) -> T:
-        return descriptions.cached(
-            (self.identity, topic), lambda: learn(self), lambda value: 5 * len(json.dumps(value))
-        )
+    def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
+        return descriptions.cached((self.identity, topic), lambda: compute(self), lambda value: 5 * len(to_json(value)))
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -1,69 +1,46 @@
-"""Requests to the Hub through its own client: retries, the rate limit, and errors that say what to do."""
+"""Requests to the Hub and its CDN, and errors that say what to do.
+
+API calls are retried by `huggingface_hub`. Reads of a file are retried here, since its loop gives up once a body has
+begun, logs signed URLs, and cannot ask for a new redirect.
+"""
 
 import logging
-import threading
+import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from huggingface_hub import constants, get_session
-from huggingface_hub.errors import OfflineModeIsEnabled
-from huggingface_hub.utils import build_hf_headers, httpx, parse_ratelimit_headers
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
+from huggingface_hub.utils import build_hf_headers, http_backoff, httpx, parse_ratelimit_headers
 
-from datasets4d.io.trust import Token
+from datasets4d.io import sessions
+from datasets4d.io.access import Token
+from datasets4d.io.rate_limit import RateLimit, limit_of
 from datasets4d.runtime.errors import HubError, Refused, Unreachable
-from datasets4d.runtime.process import PerProcess, no_fork
+from datasets4d.runtime.process import no_fork
 
 T = TypeVar("T")
 
 log = logging.getLogger("datasets4d")
 
 WAITS = (0.25, 1.0, 2.0, 4.0, 8.0)  # seconds between the tries of one request
+LONGEST_RETRY_AFTER = 900  # seconds
 RATE_LIMIT_WAITS = 12  # an hour of the Hub's five-minute windows
 
 
-class Retry(Exception):
-    """The answer was broken in a way that may not happen again."""
+class Transient(Exception):
+    """A request failed in a way that may not happen again."""
+
+    def __init__(self, url: str, problem: str, retry_after: int = 0) -> None:
+        super().__init__(problem)
+        self.host, self.retry_after = host_of(url), retry_after
 
 
-class _Allowance:
-    """The requests of one kind left in the Hub's window, so that threads wait together and none runs into a 429."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.left, self.until, self.flying, self.announced = 0, 0.0, 0, 0.0
-
-    def take(self, name: str) -> None:
-        while True:
-            with self.lock:
-                wait = self.until - time.monotonic()
-                if wait <= 0 or self.left > 0:
-                    self.left -= 1
-                    self.flying += 1
-                    return
-                announce, self.announced = self.until > self.announced + 2, self.until
-            if announce:
-                log.warning(
-                    "%s: the Hub's rate limit is used up; waiting %.0f s. A token (`hf auth login`) raises the limit, "
-                    "and streaming=False downloads each file only once.", name, wait,
-                )  # fmt: skip
-            time.sleep(min(wait, 1))
-
-    def settle(self, response: Any, tries: int) -> None:
-        limit = response and parse_ratelimit_headers(response.headers)
-        with self.lock:
-            self.flying -= 1
-            if response and response.status_code == 429:
-                after = response.headers.get("Retry-After", "")
-                wait = limit.reset_in_seconds if limit else int(after) if after.isdigit() else 2**tries
-                self.left, self.until = 0, time.monotonic() + wait + WAITS[0]
-            elif limit:
-                left = limit.remaining - self.flying  # answers overtake each other, so within a window it only falls
-                self.left = min(left, self.left) if time.monotonic() < self.until else left
-                self.until = time.monotonic() + limit.reset_in_seconds
-
-
-_allowances: PerProcess[dict[tuple[str, bool], _Allowance]] = PerProcess(dict)
+def host_of(url: str) -> str:
+    """All of a URL that a message may hold: the rest can be signed."""
+    return httpx.URL(url).netloc.decode()
 
 
 def on_hub(url: str) -> bool:
@@ -72,57 +49,141 @@ def on_hub(url: str) -> bool:
     return (there.scheme, there.host, there.port) == (hub.scheme, hub.host, hub.port)
 
 
-def get(name: str, url: str, token: Token, consume: Callable[[Any], T], headers: Mapping[str, str] = {}) -> T:
-    """`consume` of the 2xx or 3xx response to one GET. It may raise `Retry`. `name` starts every error."""
-    own = on_hub(url)
-    sent = {**build_hf_headers(token=token if own else False, library_name="datasets4d"), **headers}
-    kind = (constants.ENDPOINT, url.startswith(f"{constants.ENDPOINT}/api/datasets/"))
-    allowance = _allowances().setdefault(kind, _Allowance()) if own else _Allowance()
-    failures = limited = 0
+def with_retries(name: str, attempt: Callable[[], T]) -> T:
+    """The result of `attempt`, which is called again after a `Transient` failure. `name` starts the error."""
+    waits = iter(WAITS)
+    tries = 0
     while True:
-        allowance.take(name)
-        response, error = None, HubError
+        tries += 1
         try:
-            with no_fork(), get_session().stream(
-                "GET", url, headers=sent, follow_redirects=False, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
-            ) as response:  # fmt: skip
+            return attempt()
+        except Transient as failure:
+            wait = next(waits, None)
+            if wait is None or failure.retry_after > LONGEST_RETRY_AFTER:
+                message = f"{name}: the Hub failed {tries} times in a row at {failure.host}, last with {failure}"
+                raise Unreachable(message) from None
+            log.info("%s: %s at %s; trying again", name, failure, failure.host)
+            time.sleep(max(wait, failure.retry_after))
+
+
+@contextmanager
+def get(name: str, url: str, token: Token, headers: Mapping[str, str]) -> Iterator[Any]:
+    """The 2xx or 3xx response to one GET of a file, with its body unread. It waits out a spent rate limit."""
+    own = on_hub(url)
+    headers = {**build_hf_headers(token=token if own else False, library_name="datasets4d"), **headers}
+    limit = limit_of(constants.ENDPOINT, token) if own else RateLimit()
+    try:
+        for _ in range(RATE_LIMIT_WAITS):
+            with ExitStack() as stack:
+                response, spent = _send(stack, name, url, headers, limit)
                 if response.status_code < 400:
-                    return consume(response)
-                if response.status_code not in (408, 429) and response.status_code < 500:
-                    raise _refusal(name, response)
-                problem = f"status {response.status_code}"
-        except OfflineModeIsEnabled:
-            raise Unreachable(
-                f"{name}: not in the cache, and HF_HUB_OFFLINE is set. Load it once online with streaming=False"
-            ) from None
-        except (Retry, httpx.TransportError, httpx.DecodingError) as broken:
-            problem = f"{type(broken).__name__}: {broken}"
-            error = HubError if isinstance(broken, Retry) else Unreachable
-        finally:
-            allowance.settle(response, limited)
-        if response and response.status_code == 429:
-            limited += 1
-            if limited > RATE_LIMIT_WAITS:
-                raise HubError(
-                    f"{name}: still rate limited (429) after {limited} tries. Use a token, or streaming=False"
-                )
-        elif failures == len(WAITS):
-            raise error(f"{name}: the Hub failed {failures + 1} times in a row, last with {problem}")
+                    yield response
+                    return
+                if not spent:
+                    raise failure_of(name, response)
+    except OfflineModeIsEnabled:
+        raise offline(name) from None
+    except (httpx.TransportError, httpx.DecodingError) as error:
+        raise Transient(url, describe(error)) from None
+    raise HubError(f"{name}: {host_of(url)} is still rate limited (429). Use a token, or streaming=False")
+
+
+def _send(stack: ExitStack, name: str, url: str, headers: Mapping[str, str], limit: RateLimit) -> tuple[Any, bool]:
+    """The response, which `stack` closes, and whether it was refused because the rate limit is spent."""
+    timeout, stated = constants.HF_HUB_DOWNLOAD_TIMEOUT, None
+    limit.acquire(name)
+    try:
+        client = stack.enter_context(sessions.client())
+        response = stack.enter_context(
+            client.stream("GET", url, headers=headers, follow_redirects=False, timeout=timeout)
+        )
+        stated = parse_ratelimit_headers(response.headers)
+    finally:
+        if stated:
+            limit.release(stated.remaining, max(stated.reset_in_seconds, WAITS[1]))
         else:
-            log.info("%s: %s; trying again", name, problem)
-            time.sleep(WAITS[failures])
-            failures += 1
+            limit.release()
+    if response.status_code >= 300:
+        response.read()  # a body that is read to its end leaves the connection fit for reuse
+    return response, response.status_code == 429 and stated is not None and stated.remaining == 0
 
 
-def _refusal(name: str, response: Any) -> Refused:
-    """The URL stays out of the message: a redirect's target is signed."""
-    status, code = response.status_code, response.headers.get("X-Error-Code", "")
+def api_pages(name: str, path: str, token: Token, *, retries: int = len(WAITS)) -> Iterator[Any]:
+    """Each page of the answer to `/api/datasets/<path>`.
+
+    `huggingface_hub`'s own paging follows a Link header as it is, and a mirror leaves its origin's host there.
+    """
+    url = httpx.URL(f"{constants.ENDPOINT}/api/datasets/{path}")
+    seen = set()
+    while url not in seen:
+        seen.add(url)
+        response = _api_get(name, str(url), token, retries)
+        try:
+            page = response.json()
+        except ValueError:
+            raise Unreachable(f"{name}: the answer of {host_of(str(url))} is not JSON") from None
+        yield page
+        if "next" not in response.links:
+            return
+        url = url.copy_with(query=httpx.URL(response.links["next"]["url"]).query)
+    raise HubError(f"{name}: the pages of {host_of(str(url))} lead in a circle")
+
+
+def _api_get(name: str, url: str, token: Token, retries: int) -> Any:
+    with no_fork():
+        get_session()  # making it imports modules and takes a lock
+    headers = build_hf_headers(token=token, library_name="datasets4d")
+    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
+    try:
+        response = http_backoff(
+            "GET", url, headers=headers, timeout=timeout, max_retries=retries, base_wait_time=2 * WAITS[0]
+        )
+    except OfflineModeIsEnabled:
+        raise offline(name) from None
+    except HfHubHTTPError as error:
+        response = error.response
+    except httpx.HTTPError as error:
+        raise Unreachable(f"{name}: the Hub cannot be reached at {host_of(url)} ({describe(error)})") from None
+    if response.status_code < 400:
+        return response
+    failure = failure_of(name, response)
+    if isinstance(failure, Transient):
+        raise Unreachable(f"{name}: the Hub keeps failing at {failure.host}, last with {failure}")
+    raise failure
+
+
+def failure_of(name: str, response: Any) -> Transient | Refused:
+    """What a status of 400 or more means."""
+    url, status = str(response.url), response.status_code
+    if status in (408, 429) or status >= 500:
+        retry_after = response.headers.get("Retry-After", "")
+        return Transient(url, f"status {status}", int(retry_after) if retry_after.isdecimal() else 0)
+    code = response.headers.get("X-Error-Code", "")
     log_in = "pass token= or run `hf auth login`"
-    cause = {
-        "GatedRepo": f"the repo is gated: accept its terms on the Hub, then {log_in}",
-        "RepoNotFound": f"there is no such folder or dataset repo. If the repo is private, {log_in}",
-        "RevisionNotFound": "the repo has no such revision",
-        "EntryNotFound": "the file is missing",
-    }.get(code, f"no such repo, or no access to it: {log_in}" if status in (401, 403) else "the request was refused")
-    said = response.headers.get("X-Error-Message")
-    return Refused(f"{name}: {cause} (status {status}{f': {said}' if said else ''})", status, code)
+    if code == "GatedRepo":
+        cause = f"the repo is gated: accept its terms on the Hub, then {log_in}"
+    elif code == "RevisionNotFound":
+        cause = "the repo has no such revision"
+    elif code == "EntryNotFound":
+        cause = "the file is missing"
+    elif code == "RepoNotFound" or status == 401:
+        cause = f"there is no such folder or dataset repo. If the repo is private, {log_in}"
+    else:
+        cause = "the request was refused"
+    detail = response.headers.get("X-Error-Message")
+    detail = f": {_without_secrets(detail)}" if detail else ""
+    return Refused(f"{name}: {cause} (status {status} from {host_of(url)}{detail})", status, code)
+
+
+def offline(name: str) -> Unreachable:
+    """The error for what offline mode cannot fetch."""
+    return Unreachable(f"{name}: not in the cache, and HF_HUB_OFFLINE is set. Load it once online with streaming=False")
+
+
+def describe(error: BaseException) -> str:
+    """A library's error for a message."""
+    return f"{type(error).__name__}: {_without_secrets(str(error))}"
+
+
+def _without_secrets(text: str) -> str:
+    return re.sub(r"\?\S+=\S+|Bearer \S+", "...", text)

@@ -1,62 +1,41 @@
 """A Hub dataset repo, pinned to one commit."""
 
+import logging
 import os
-import re
-from collections.abc import Callable, Iterator
+import stat
 from fnmatch import fnmatchcase
-from multiprocessing.context import get_spawning_popen
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urljoin
+from urllib.parse import quote
 
-from huggingface_hub import constants, hf_hub_download, hf_hub_url
-from tqdm import tqdm
+from huggingface_hub import constants, hf_hub_url
 
-from datasets4d.io import disk_cache, http
+from datasets4d.io import disk_cache, http, hub_cache
+from datasets4d.io.access import Access
 from datasets4d.io.files import File, LocalFile
-from datasets4d.io.folder import Source
+from datasets4d.io.folder import Folder
 from datasets4d.io.hub_file import HubFile
-from datasets4d.io.trust import Token, tokens
-from datasets4d.runtime.errors import HubError, Refused, Unreachable
+from datasets4d.io.source import Progress, Source
+from datasets4d.runtime.errors import Refused, Unreachable
+
+log = logging.getLogger("datasets4d")
 
 
 class Hub(Source):
-    """A commit never changes, so all that is learned of it is kept. A file in the Hub cache is read from there."""
+    """A commit never changes, so its listings are cached on disk. A file in the Hub cache is read from there."""
 
     remote = True
 
-    def __init__(self, repo: str, commit: str, token: Token = None) -> None:
-        self.repo, self.commit = repo, commit
+    def __init__(self, repo: str, commit: str, access: Access) -> None:
+        self.repo, self.commit, self.access = repo, commit, access
         self.uri, self.name = f"hf://datasets/{repo}@{commit}", repo.partition("/")[2]
-        if token is not None:
-            tokens[self.uri] = token
+        self._unreachable: Unreachable | None = None  # set once listings have to come from the downloaded files
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The token travels down the pipe that starts a worker, and into no other pickle."""
-        return Hub, (self.repo, self.commit, tokens.get(self.uri) if get_spawning_popen() else None)
+        return Access.own_source, (self.access, self.uri)
 
-    def _tree(self, folder: str, *, recursive: bool) -> dict[str, int]:
-        """Sizes by path. Without `recursive`, folders are there too."""
-
-        def learn() -> dict[str, int]:
-            place = f"/{quote(folder, safe='')}" if folder else ""
-            path = f"{self.repo}/tree/{self.commit}{place}?recursive={str(recursive).lower()}"
-            try:
-                return {
-                    entry["path"]: entry.get("size", 0)
-                    for page in _pages(self.uri, path, tokens.get(self.uri))
-                    for entry in page
-                    if (entry["type"] == "file" or not recursive) and "/." not in f"/{entry['path']}"
-                }
-            except Refused as refusal:
-                if refusal.code == "EntryNotFound":
-                    return {}
-                raise
-
-        return disk_cache.cached(f"{self.uri}/{folder} tree {recursive}", learn)
-
-    def children(self, folder: str = "") -> set[str]:
-        return {path.rpartition("/")[2] for path in self._tree(folder, recursive=False)}
+    def children(self, folder: str = "") -> dict[str, int]:
+        return {path.rpartition("/")[2]: size for path, size in self._tree(folder, recursive=False).items()}
 
     def list(self, folder: str = "") -> dict[str, int]:
         return self._tree(folder, recursive=True)
@@ -73,91 +52,64 @@ class Hub(Source):
             if path.count("/") == len(parts) - 1 and fnmatchcase(path, pattern)
         }
 
-    def _cached(self, path: str) -> str:
-        return f"{constants.HF_HUB_CACHE}/datasets--{self.repo.replace('/', '--')}/snapshots/{self.commit}/{path}"
+    def _tree(self, folder: str, *, recursive: bool) -> dict[str, int]:
+        """Sizes by path. Without `recursive`, folders are there too."""
+        try:
+            return disk_cache.cached(f"{self.uri}/{folder} tree {recursive}", lambda: self._ask_tree(folder, recursive))
+        except Unreachable as error:
+            snapshots = [Folder(path) for path in self._snapshots() if Path(path).is_dir()]
+            if not snapshots:
+                raise
+            if self._unreachable is None:
+                log.warning("%s: the Hub cannot list it now, so only its downloaded files are seen.", self.uri)
+            self._unreachable = error
+        found: dict[str, int] = {}
+        for snapshot in snapshots:
+            found |= snapshot.list(folder) if recursive else snapshot.glob(f"{folder}/*")
+        return found
+
+    def _ask_tree(self, folder: str, recursive: bool) -> dict[str, int]:
+        if self._unreachable:
+            raise self._unreachable
+        place = f"/{quote(folder, safe='')}" if folder else ""
+        path = f"{self.repo}/tree/{self.commit}{place}?recursive={str(recursive).lower()}"
+        try:
+            entries = [entry for page in http.api_pages(self.uri, path, self.access.token) for entry in page]
+        except Refused as refusal:
+            if refusal.code == "EntryNotFound":
+                return {}
+            raise
+        return {
+            entry["path"]: entry.get("size", 0)
+            for entry in entries
+            if (entry["type"] == "file" or not recursive) and "/." not in f"/{entry['path']}"
+        }
+
+    def _snapshots(self) -> tuple[str, ...]:
+        return tuple(f"{folder}/snapshots/{self.commit}" for folder in hub_cache.repo_folders(self.repo, self.access))
+
+    def _downloaded(self, path: str, size: int | None = None) -> str | None:
+        """The file's place in the Hub cache, if it is there and has this size."""
+        for snapshot in self._snapshots():
+            try:
+                status = os.stat(f"{snapshot}/{path}")  # noqa: PTH116  (a Path costs more than the call, on every read)
+            except OSError:
+                continue
+            if stat.S_ISREG(status.st_mode) and size in (None, status.st_size):
+                return f"{snapshot}/{path}"
+        return None
 
     def needs_network(self, path: str) -> bool:
-        return not _whole(Path(self._cached(path)), None)
+        return self._downloaded(path) is None
 
     def open(self, path: str, size: int | None = None) -> File:
-        cached = Path(self._cached(path))
-        if _whole(cached, size):
-            return LocalFile(str(cached))
+        if downloaded := self._downloaded(path, size):
+            return LocalFile(downloaded)
         url = hf_hub_url(self.repo, path, repo_type="dataset", revision=self.commit, endpoint=constants.ENDPOINT)
-        return HubFile(f"{self.uri}/{path}", url, tokens.get(self.uri), size)
+        return HubFile(f"{self.uri}/{path}", url, self.access, size)
 
-    def download(self, path: str, size: int | None = None, progress: Callable[[int], object] | None = None) -> Path:
-        cached = Path(self._cached(path))
-        if _whole(cached, size):
-            return cached
-
-        class Relay(tqdm):
-            """Callers show one bar for all their files."""
-
-            def __init__(self, *args: Any, **options: Any) -> None:
-                super().__init__(disable=True)
-
-            def update(self, n: Any = 1) -> None:
-                if progress:
-                    progress(n)
-
-        return Path(
-            hf_hub_download(
-                self.repo, path, repo_type="dataset", revision=self.commit, token=tokens.get(self.uri),
-                endpoint=constants.ENDPOINT, force_download=cached.exists(), tqdm_class=Relay,
-            )
-        )  # fmt: skip
-
-
-def _whole(cached: Path, size: int | None) -> bool:
-    try:
-        return cached.is_file() and size in (None, cached.stat().st_size)
-    except OSError:
-        return False
-
-
-def _pages(name: str, path: str, token: Token) -> Iterator[Any]:
-    """Each page of an API answer."""
-
-    def consume(response: Any) -> tuple[Any, str | None]:
-        response.read()
-        if response.status_code >= 300:  # a repo that was renamed
-            return None, response.headers.get("Location")
-        try:
-            return response.json(), response.links.get("next", {}).get("url")
-        except ValueError:
-            raise http.Retry("the answer is not JSON") from None
-
-    url, seen = f"{constants.ENDPOINT}/api/datasets/{path}", set()
-    while url not in seen:
-        seen.add(url)
-        page, following = http.get(name, url, token, consume)
-        if page is not None:
-            yield page
-        if not following:
-            return
-        url = urljoin(url, following)
-    raise HubError(f"{name}: the Hub's answers lead in a circle")
-
-
-def pin(repo: str, revision: str, token: Token) -> Hub:
-    """The repo at the commit that `revision` names now or, with no network, named the last time."""
-    if re.fullmatch("[0-9a-f]{40}", revision):
-        return Hub(repo, revision, token)
-    name = f"{repo}@{revision}"
-
-    def ask() -> str:
-        try:
-            commit = next(_pages(name, f"{repo}/revision/{quote(revision, safe='')}?expand=sha", token))["sha"]
-        except Unreachable:
-            if (last := disk_cache.read(name)) is None:
-                raise
-            if not constants.is_offline_mode():
-                http.log.warning("%s: the Hub cannot be reached; using the last known commit, %s", name, last.decode())
-            return last.decode()
-        disk_cache.write(name, commit.encode())
-        return commit
-
-    # `torchrun` gives each launch a folder of its own. Its ranks on one machine ask once, and so agree on the commit.
-    launch = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", "")).parent.parent
-    return Hub(repo, disk_cache.cached(f"{name} {launch}", ask) if launch.name.startswith("attempt") else ask(), token)
+    def download(self, path: str, size: int | None = None, progress: Progress | None = None) -> Path:
+        if downloaded := self._downloaded(path, size):
+            return Path(downloaded)
+        damaged = not self.needs_network(path)
+        return hub_cache.download(self.repo, self.commit, path, self.access, progress, again=damaged)

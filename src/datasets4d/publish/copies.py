@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from datasets4d.io import Folder, Source, open_source
-from datasets4d.io.folder import join
+from datasets4d.io.source import join
 from datasets4d.runtime.errors import DataError
 
 
@@ -25,8 +25,8 @@ class Copy(Folder):
         self.hidden |= files.keys() - self._published.keys()
         return {path: size for path, size in files.items() if path in self._published}
 
-    def children(self, folder: str = "") -> set[str]:
-        return {name for name in super().children(folder) if join(folder, name) in self._names}
+    def children(self, folder: str = "") -> dict[str, int]:
+        return {name: size for name, size in super().children(folder).items() if join(folder, name) in self._names}
 
     def list(self, folder: str = "") -> dict[str, int]:
         return self._keep(super().list(folder))

@@ -25,7 +25,7 @@ class HubError(OSError):
 
 
 class Unreachable(HubError):
-    """No answer came: the network is down, or offline mode is on."""
+    """No good answer came: the network or the Hub is down, or offline mode is on."""
 
 
 class Refused(HubError):

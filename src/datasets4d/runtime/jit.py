@@ -23,7 +23,7 @@ finally:
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, without the GIL or division checks, and cache the machine code between runs."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
         dispatcher._cache = KernelCache(function)
     return dispatcher

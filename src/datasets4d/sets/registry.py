@@ -3,7 +3,7 @@
 from typing import Any
 
 from datasets4d.io import Source
-from datasets4d.io.trust import Root
+from datasets4d.io.access import Root
 from datasets4d.sets.catalog import Catalog
 from datasets4d.sets.package.catalog import PackageCatalog, is_package, read_index
 from datasets4d.sets.sources import configs_in, open_catalog

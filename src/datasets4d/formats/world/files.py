@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from datasets4d.io import File
+from datasets4d.io.files import File, unchanged
 
 T = TypeVar("T")
 
@@ -73,8 +73,8 @@ class BorrowedFile(File):
         self.require(start + len(buffer))
         self._read_into(start, buffer)
 
-    def cached(self, topic: str, learn: Callable[[Self], T]) -> T:
-        return learn(self)
+    def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
+        return compute(self)
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -43,7 +43,7 @@ def find_cases(source: Source, kind: str, *, guess: bool = True, joining: bool =
     A folder of nothing but videos or features could be of either kind: with `guess` it is taken to be of this one.
     Videos beside cases of both kinds are no cases themselves, but are given for `joining` other sources' cases.
     """
-    top = source.children()
+    top = set(source.children())
     inner = (
         f"{parent}{kind}/*/{folder}*"
         for parent in ("", "data/", "cases/")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from datasets4d.formats import cameras
 from datasets4d.io import Source
 from datasets4d.io.files import read_json
-from datasets4d.io.folder import inside, join
+from datasets4d.io.source import inside, join
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
@@ -52,10 +52,10 @@ class Manifest:
         """A faulty case is an error or, with `faults`, is added to that list and left out."""
         folder = find_set(source, config)
         if folder is None:
-            raise DataError(f"{source}: it holds no {config}_eval/{MANIFEST}, only: {summary(source.children())}")
+            raise DataError(f"{source}: it holds no {config}_eval/{MANIFEST}, only: {summary(set(source.children()))}")
         names = NameTable(overrides)
         self.source, self.config, self.folder, self.names = source, config, folder, names
-        with source.open(join(folder, MANIFEST)) as file:
+        with source.open(join(folder, MANIFEST), source.children(folder).get(MANIFEST)) as file:
             self.name, self.document = file.name, file.cached("json", read_json) if file.remote else read_json(file)
         self.protocol = names.find("protocol", self.document)
         pairing = names.find("pairing", self.document)

@@ -9,7 +9,7 @@ from datasets4d.formats.cameras import KEYS, natural
 from datasets4d.formats.reference import Reference
 from datasets4d.io import File
 from datasets4d.io.files import read_json
-from datasets4d.io.folder import join
+from datasets4d.io.source import join
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError, as_data_error

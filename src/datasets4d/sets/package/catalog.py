@@ -5,9 +5,9 @@ from typing import Any
 
 from datasets4d.formats.reference import VERSION, Reference
 from datasets4d.io import Source, Token
+from datasets4d.io.access import Access, Root, admit, roots_of
 from datasets4d.io.files import read_json
-from datasets4d.io.folder import inside
-from datasets4d.io.trust import Root, roots_of, tokens, trusted
+from datasets4d.io.source import inside
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError, as_data_error, unknown
@@ -70,8 +70,7 @@ class PackageCatalog(Catalog):
             case: (path, group[0]) for path, groups in index[config].items() for group in groups for case in group
         }
         self.roots = roots_of(root)
-        if token is not None:
-            tokens[source.uri] = token
+        self.access = Access.grant(token)
         super().__init__(config, [source], choose_cases(self.places, cases), chosen)
 
     def group(self, case: str) -> str:
@@ -114,7 +113,6 @@ class PackageCatalog(Catalog):
         package, reference = self.sources[0], Reference.from_struct(struct)
         if reference.format == "inline":
             return reference
-        source = trusted(reference.source, reference.path, self.roots, local=not package.remote)
-        if package.uri in tokens:
-            tokens.setdefault(source, tokens[package.uri])
+        source = admit(reference.source, reference.path, self.roots, local=not package.remote)
+        self.access.own_source(source)
         return reference if source == reference.source else reference.replace(source=source)
