@@ -14,7 +14,8 @@ import numpy as np
 from datasets4d.cli.demo import writers
 from datasets4d.extract.pipeline import extract_world
 from datasets4d.extract.sample import write_sample_world
-from datasets4d.formats.keyframes import PATHS, camera_path
+from datasets4d.formats.keyframes import camera_path
+from datasets4d.kinds.camera_paths import PATHS
 
 GEO4D_HW = (480, 832)
 

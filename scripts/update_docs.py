@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from datasets4d.publish.card import TEMPLATE, fill, render
+from datasets4d.publish.card import fill, render, template_contents
 from datasets4d.sets.geo4d.names import NAMES
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -17,7 +17,7 @@ def current() -> dict[Path, str]:
     same = ", ".join(f"`{role}`" for role in NAMES if role not in own)
     table = "\n".join(["| role | names tried |", "|---|---|", *lines, f"| {same} | the role's own name |"])
     return {
-        card: render(card.read_text("utf-8"), TEMPLATE),
+        card: render(card.read_text("utf-8"), template_contents()),
         columns: fill(columns.read_text("utf-8")),
         geo4d: fill(geo4d.read_text("utf-8"), names=table),
     }

@@ -6,9 +6,10 @@ import sys
 import pytest
 from huggingface_hub import DatasetCard
 
-from datasets4d.cli.demo.run import write_sample
-from datasets4d.sets.estimates.catalog import TRANSPARENT
-from datasets4d.sets.schema import ESTIMATES_REPO, GEO4D_REPO, VIDEO_REPOS
+from datasets4d.cli.demo.tour import write_sample
+from datasets4d.sets.estimates.facts import REPO as ESTIMATES_REPO
+from datasets4d.sets.estimates.facts import TRANSPARENT, VIDEO_REPOS
+from datasets4d.sets.geo4d.facts import REPO as GEO4D_REPO
 from scripts.update_docs import current
 from tests.conftest import ROOT
 from tests.samples import CONFIGS, run_python

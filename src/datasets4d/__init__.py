@@ -15,16 +15,16 @@ if TYPE_CHECKING:
     from datasets4d.evaluation.report import report as report
     from datasets4d.formats.keyframes import camera_path as camera_path
     from datasets4d.formats.lazy import LazyArray as LazyArray
-    from datasets4d.hf.feature import features as features
     from datasets4d.hf.loading import load_dataset as load_dataset
     from datasets4d.hf.loading import load_from_disk as load_from_disk
+    from datasets4d.hf.schemas import features as features
     from datasets4d.runtime.errors import DataError as DataError
     from datasets4d.runtime.errors import HubError as HubError
 
 _HOMES = {
     "load_dataset": "hf.loading",
     "load_from_disk": "hf.loading",
-    "features": "hf.feature",
+    "features": "hf.schemas",
     "LazyArray": "formats.lazy",
     "Clips": "clips.windows",
     "collate": "clips.batches",

@@ -135,7 +135,7 @@ def test_what_cannot_be_aligned_says_so(sample):
         Clips(rows, columns=["depth"], transform=flip)[0]
     with pytest.warns(UserWarning, match="cannot be resized"):
         assert "depth" not in Clips(rows, size=(8, 8))[0]
-    with pytest.raises(ValueError, match="'normals' has the picture's size"):
+    with pytest.raises(ValueError, match="'normals' is an array of unknown kind"):
         flip({"video": np.zeros((1, H, W, 3), "u1"), "normals": np.zeros((1, H, W, 3))})
 
 
@@ -146,5 +146,5 @@ def test_columns_that_a_map_moved_or_renamed_are_not_misplaced(sample):
     for other in ("video", "tracks"):
         with pytest.raises(ValueError, match="cannot move together"):
             Clips([halved], 2, columns=["flow", other], size=(8, 8))[0]
-    with pytest.raises(ValueError, match="'motion' seems to have a time axis"):
-        Clips([row | {"motion": row["flow"]}], 2)
+    with pytest.raises(ValueError, match="'motion' is an array of unknown kind"):
+        Clips([row | {"motion": row["flow"][:]}], 2)

@@ -10,7 +10,7 @@ from torch.utils.data import ConcatDataset, DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from datasets4d import Clips, collate
-from datasets4d.clips import shared
+from datasets4d.runtime import shared_memory
 from tests.conftest import ROOT
 from tests.samples import CONFIGS, forget, run_python, stream
 
@@ -89,10 +89,10 @@ def test_stopping_and_resuming_twice_decodes_nothing_skipped(sample, tmp_path, w
 
 def numbered(indices):
     batch = collate([{"x": np.full(1 << 19, index, np.uint8)} for index in indices])
-    return batch | {"buffers": len(shared._pool())}
+    return batch | {"buffers": len(shared_memory._pool())}
 
 
-@pytest.mark.skipif(not shared.AVAILABLE, reason="needs memfd")
+@pytest.mark.skipif(not shared_memory.AVAILABLE, reason="needs memfd")
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
 @pytest.mark.parametrize("pin_memory", [False, True])
 @pytest.mark.parametrize("strategy", ["file_descriptor", "file_system"])
@@ -118,7 +118,7 @@ def test_shared_memory_is_reused_and_a_kept_view_never_changes(pin_memory, strat
     finally:
         torch.multiprocessing.set_sharing_strategy("file_descriptor")
     assert all((np.asarray(view) == index).all() for index, view in kept.items())
-    assert sizes[50] <= len(views) + 8 and max(sizes) <= shared.MOST_BUFFERS
+    assert sizes[50] <= len(views) + 8 and max(sizes) <= shared_memory.MOST_BUFFERS
 
 
 def torchrun(*arguments):
@@ -168,7 +168,7 @@ json.dump(seen, open(f"{sys.argv[2]}/{rank}.json", "w"))
 
 
 def test_a_collate_of_ones_own_may_keep_items_that_were_decoded_into_a_batch(sample, monkeypatch):
-    monkeypatch.setattr(shared, "LEAST_BYTES", 1)
+    monkeypatch.setattr(shared_memory, "LEAST_BYTES", 1)
     clips, kept = Clips(stream(sample, "real", cases="a_full"), 2, hop=1, columns=["video", "flow", "disparity"]), []
 
     def keeping(items):

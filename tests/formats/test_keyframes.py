@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datasets4d import DataError, camera_path
-from datasets4d.formats.keyframes import PATHS
+from datasets4d.kinds.camera_paths import PATHS
 from tests.samples import first
 
 

@@ -8,8 +8,7 @@ import pytest
 
 import datasets4d
 from datasets4d import LazyArray
-from datasets4d.formats.reference import Reference
-from datasets4d.hf import patches as hooks
+from datasets4d.hf import patches
 from tests.conftest import ROOT
 from tests.samples import CONFIGS, assert_same, assert_same_rows, first, run_python, stream
 
@@ -44,7 +43,8 @@ def test_rows_stay_lazy_and_right(sample, monkeypatch, config, streaming, step):
     dataset = datasets4d.load_dataset(sample, config, split="test", streaming=streaming)
     want = {row["case"]: row for row in dataset}
     with monkeypatch.context() as patch:
-        patch.setattr(Reference, "open", lambda *_: pytest.fail("a file was read"))
+        for method in ("read", "_slice_whole"):
+            patch.setattr(LazyArray, method, lambda *_, **__: pytest.fail("an array was read"))
         rows = list(STEPS[step](dataset))
     assert rows
     for row in rows:
@@ -84,7 +84,7 @@ def test_parquet_and_columns(sample, tmp_path):
 def test_a_datasets_without_the_private_names_fails_loudly(monkeypatch):
     monkeypatch.delattr(datasets.features.features, "_cast_to_python_objects")
     with pytest.raises(ImportError, match="cannot keep arrays lazy on datasets"):
-        hooks.install(type(datasets4d.features("real")["flow"]))
+        patches.install()
 
 
 def test_the_loading_scripts_on_datasets_3_6(sample, hub, datasets36, tmp_path):

@@ -14,8 +14,8 @@ import datasets4d
 from datasets4d import DataError
 from datasets4d.cli import main
 from datasets4d.cli.demo.writers import write_mp4
-from datasets4d.publish import build
-from datasets4d.sets.schema import VIDEO_REPOS
+from datasets4d.sets.estimates import ESTIMATES
+from datasets4d.sets.estimates.facts import VIDEO_REPOS
 from tests.samples import (
     CONFIGS,
     assert_same,
@@ -163,7 +163,7 @@ def with_flow(package, folder, **fields):
         ({"source": "http://127.0.0.1:9/x"}, "does not point to a Hub"),
         ({"source": "hf://datasets/a/b@main"}, "does not point to a Hub"),
         ({"path": "../../../../x"}, "leaves its source"),
-        ({"version": 2}, "version 2.*Upgrade"),
+        ({"version": 3}, "version 3.*Upgrade"),
         ({"shape": [11, 1 << 20, 1 << 20, 2]}, "the limit is"),
         ({"dtype": "object"}, "not a dtype"),
         ({"lengths": [1 << 40] * 11}, "is corrupt|has changed"),  # the second, if the file has been downloaded
@@ -189,7 +189,7 @@ def test_a_local_package_opens_only_where_it_is(sample, hub, tmp_path):
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")], ids=repr)
 def test_a_stopped_build_loses_nothing_and_resumes_to_the_same_bytes(editable, tmp_path, monkeypatch, capsys, fault):
-    monkeypatch.setitem(build.PART_ROWS, "estimates", 1)
+    monkeypatch.setattr(ESTIMATES, "rows_per_part", 1)
     arguments, out, written = (editable, "--local", "--config", "real", "--config", "vista4d"), tmp_path / "out", []
     run_build(out, *arguments)
     (out / "notes.txt").write_text("mine")

@@ -7,7 +7,8 @@ import pytest
 import datasets4d
 from datasets4d import DataError
 from datasets4d.cli.demo.writers import write_mp4
-from datasets4d.sets.schema import ESTIMATES_REPO, VIDEO_REPOS
+from datasets4d.sets.estimates.facts import REPO as ESTIMATES_REPO
+from datasets4d.sets.estimates.facts import VIDEO_REPOS
 from tests.samples import STORED, assert_same, assert_same_rows, first, moving_frames, stored, stream, write_case
 
 

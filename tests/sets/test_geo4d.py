@@ -12,7 +12,7 @@ from PIL import Image
 
 from datasets4d import Clips, DataError
 from datasets4d.cli.demo import writers
-from datasets4d.sets.schema import GEO4D
+from datasets4d.sets.geo4d.facts import FACTS as GEO4D
 from tests.samples import assert_same, assert_same_rows, edit_json, first, moving_frames, pyav_frames, stream
 
 

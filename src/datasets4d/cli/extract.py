@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from datasets4d.cli import COMMANDS
 from datasets4d.extract.cases import HUB_REPO
-
-DESCRIPTION = "Compute ground-truth depth, flow and tracks from 4DCodeBench's synthetic worlds."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=DESCRIPTION)
+    parser = argparse.ArgumentParser(description=COMMANDS["extract"])
     add_arguments(parser)
     return run(parser.parse_intermixed_args(argv))
 

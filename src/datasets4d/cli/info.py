@@ -1,32 +1,54 @@
-"""What a config holds: cases, columns and sizes."""
+"""`datasets4d info`: a config's cases, columns and sizes."""
 
+import argparse
+import json
 import math
 from typing import Any
 
 import numpy as np
 
+from datasets4d.cli import arguments
+from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.reference import Reference
 from datasets4d.runtime import text
 from datasets4d.sets.catalog import Catalog
-from datasets4d.sets.schema import columns_of
+from datasets4d.sets.registry import set_in
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_source(parser)
+    arguments.add_configs(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    source, options = arguments.open_source(args)
+    summaries = {
+        config: info(set_in(source, config, options.root).open(config, source, options))
+        for config in arguments.chosen_configs(args, source)
+    }
+    if args.json:
+        print(json.dumps({"source": source.uri, "configs": summaries}))
+    else:
+        print("\n".join(as_text(config, summary) for config, summary in summaries.items()))
+    return 0
 
 
 def info(catalog: Catalog) -> dict[str, Any]:
     """The summary as a JSON value. It comes from the rows, so no array is read."""
     rows = catalog.all_rows()
     columns: dict[str, dict[str, Any]] = {}
-    files: dict[tuple[str, str], int] = {}
-    for name, column in columns_of(catalog.config).items():
-        values = [row[name] for row in rows if row.get(name) is not None]
-        columns[name] = {"dtype": column.dtype, "axes": column.axes, "cases": len(values)}
-        if column.axes and values:
-            distinct = list({(value.source, value.path, value.data): value for value in values}.values())
-            files |= {(value.source, path): size or 0 for value in distinct for path, size in value.files().items()}
-            decoded = [_decoded_bytes(value) for value in values]
-            columns[name] |= {
-                "stored_bytes": sum(map(_stored_bytes, distinct)) or None,
-                "decoded_bytes": None if None in decoded else sum(decoded),
-            }
+    files: dict[tuple[str | None, str], int] = {}
+    for name in catalog.columns:
+        column, values = catalog.schema[name], [row[name] for row in rows if row[name] is not None]
+        columns[name] = {"dtype": column.dtype, "axes": column.meaning and column.meaning.axes, "cases": len(values)}
+        if column.meaning and values:
+            distinct = _distinct(values)
+            for array in distinct:
+                files |= {(array.reference.source, path): size or 0 for path, size in array.files.items()}
+            decoded = [_decoded_bytes(array.reference) for array in values]
+            columns[name]["stored_bytes"] = sum(_stored_bytes(array.reference) for array in distinct) or None
+            columns[name]["decoded_bytes"] = None if None in decoded else sum(decoded)
     frames = [row["num_frames"] for row in rows if row.get("num_frames") is not None]
     return {
         "num_cases": len(rows),
@@ -36,6 +58,11 @@ def info(catalog: Catalog) -> dict[str, Any]:
         "file_bytes": sum(files.values()),
         "columns": columns,
     }
+
+
+def _distinct(arrays: list[LazyArray]) -> list[LazyArray]:
+    by_place = {(array.reference.source, array.reference.path, array.reference.data): array for array in arrays}
+    return list(by_place.values())
 
 
 def _stored_bytes(reference: Reference) -> int:

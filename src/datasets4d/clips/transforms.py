@@ -1,98 +1,117 @@
-"""`resize`, `crop` and `flip`: every column of a clip moves together, by its rule in the schema."""
+"""`resize`, `crop` and `flip`: every column of a clip moves together, each by its kind."""
 
 import operator
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from datasets4d.formats.lazy import LazyArray
+from datasets4d.clips.clip import (
+    Clip,
+    is_array,
+    meanings_of,
+    partner_of,
+    picture_size,
+    stated_sizes,
+    unaligned,
+    unknown_kind,
+)
+from datasets4d.kinds import Size
+from datasets4d.kinds.geometry import TRACKS
+from datasets4d.kinds.grid import as_size
 from datasets4d.kinds.warp import Warp
-from datasets4d.sets.schema import ESTIMATES_COLUMNS, GEO4D_COLUMNS, Column, Rule
-
-_ESTIMATES, _GEO4D = ({c.name: c for c in table if c.axes} for table in (ESTIMATES_COLUMNS, GEO4D_COLUMNS))
-
-
-class Clip(dict[str, Any]):
-    """A dict of columns that also knows its picture's (H, W), which tracks and cameras alone do not tell."""
-
-    hw: tuple[int, int] | None = None
-    columns: Mapping[str, Column] = {}
-
-
-def column_of(name: str, value: Any) -> Column | None:
-    """The schema's array column of this name. Both tables have a `depth`, and DynPose's is known by its format."""
-    from_exr = isinstance(value, LazyArray) and value.reference.format == "exr"
-    return _GEO4D.get(name) if from_exr else _ESTIMATES.get(name) or _GEO4D.get(name)
-
-
-def picture_size(clip: Mapping[str, Any]) -> tuple[int, int] | None:
-    """The (H, W) that a clip's or a row's columns are on, if anything in it tells."""
-    told: list[Any] = [getattr(clip, "hw", None), (clip.get("height"), clip.get("width"))]
-    for name, value in clip.items():
-        axes = getattr(column_of(name, value), "axes", ())
-        shape = np.shape(value)[axes.index("H") :][:2] if "H" in axes and np.ndim(value) == len(axes) else None
-        if shape and name != "depth":  # pixels know best, but as an ndarray `depth` may be DynPose's
-            return shape[0], shape[1]
-        told += [shape, value.reference.grid if isinstance(value, LazyArray) else None]
-    told.append(np.shape(clip.get("disparity", ()))[1:])
-    return next(((int(hw[0]), int(hw[1])) for hw in told if hw and None not in hw), None)
-
-
-def as_size(size: Sequence[int]) -> tuple[int, int]:
-    """A checked (height, width)."""
-    if np.shape(size) != (2,) or min(size) < 1:
-        raise ValueError(f"size must be (height, width), both at least 1, not {size!r}")
-    return operator.index(size[0]), operator.index(size[1])
-
-
-def _known_size(clip: Mapping[str, Any]) -> tuple[int, int]:
-    if (hw := picture_size(clip)) is None:
-        raise ValueError(f"None of {', '.join(clip)} tells the picture's size. Add `height` and `width` to the columns")
-    return hw
-
-
-def _warp(clip: Mapping[str, Any], warp: Warp) -> Clip:
-    moved = Clip(clip)
-    moved.hw, moved.columns = warp.size, getattr(clip, "columns", {})
-    for name, value in clip.items():
-        column = moved.columns.get(name) or column_of(name, value)
-        if value is None or column is None:
-            shape = tuple(getattr(value, "shape", ()))
-            if warp.hw in pairwise(shape):
-                raise ValueError(
-                    f"{name!r} has the picture's size and is not a known column, so it has no rule to move by"
-                )
-            continue
-        moved[name] = warp.apply(column, np.asarray(value), getattr(getattr(value, "reference", None), "grid", None))
-    moved |= {name: side for name, side in zip(("height", "width"), warp.size) if name in clip}
-    return moved
 
 
 def resize(clip: Mapping[str, Any], size: Sequence[int]) -> Clip:
-    """The clip at `size`, (height, width). Video is filtered; every other map takes each pixel from the nearest one."""
-    hw = _known_size(clip)
-    return _warp(clip, Warp(hw, (0, 0), hw, as_size(size)))
+    """Bring a clip to another size. Video is filtered, and every other map takes each pixel from the nearest one.
+
+    Args:
+        clip: An item of `Clips`, a row, or a dict of arrays.
+        size: The new (height, width).
+
+    Returns:
+        A new clip. Its maps are (T, height, width, ...), and its flow, tracks and intrinsics are in the new pixels.
+
+    Example:
+        >>> datasets4d.resize(clip, (24, 32))["flow"].shape
+        (3, 24, 32, 2)
+    """
+    return _transform(clip, lambda hw: Warp.resize(hw, as_size(size)))
 
 
 def crop(clip: Mapping[str, Any], top: int, left: int, height: int, width: int) -> Clip:
-    """The clip within a box of pixels. A track is not visible while it is outside."""
-    hw, box, corner = _known_size(clip), as_size((height, width)), (operator.index(top), operator.index(left))
-    if min(corner) < 0 or top + height > hw[0] or left + width > hw[1]:
-        raise ValueError(
-            f"A box of {height} x {width} at row {top}, column {left} leaves the picture of {hw[0]} x {hw[1]}"
-        )
-    moved = _warp(clip, Warp(hw, corner, box, box))
-    for name, visible in moved.items():
-        if visible is not None and (column := column_of(name, visible)) and column.rule is Rule.VISIBLE:
-            if moved.get("tracks") is None:
-                raise ValueError(f"Cropping {name!r} needs `tracks` among the columns, to see which leave the box")
-            moved[name] = visible & ((moved["tracks"] >= 0) & (moved["tracks"] < (width, height))).all(-1)
-    return moved
+    """Cut a box of pixels out of a clip. A track is not visible while it is outside the box.
+
+    Args:
+        clip: An item of `Clips`, a row, or a dict of arrays.
+        top: The box's first row.
+        left: Its first column.
+        height: Its number of rows.
+        width: Its number of columns.
+
+    Returns:
+        A new clip. Its maps are (T, height, width, ...), and its tracks and intrinsics count from the box's corner.
+
+    Example:
+        >>> datasets4d.crop(clip, top=8, left=0, height=32, width=40)["video"].shape
+        (4, 32, 40, 3)
+    """
+    box, corner = as_size((height, width)), (operator.index(top), operator.index(left))
+
+    def warp_of(hw: Size) -> Warp:
+        if min(corner) < 0 or top + height > hw[0] or left + width > hw[1]:
+            raise ValueError(
+                f"A box of {height} x {width} at row {top}, column {left} leaves the picture of {hw[0]} x {hw[1]}"
+            )
+        return Warp(hw, corner, box, box)
+
+    cropped = _transform(clip, warp_of)
+    tracks = [name for name, meaning in cropped.meanings.items() if meaning.kind is TRACKS]
+    for name, meaning in cropped.meanings.items():
+        if not meaning.kind.crops_with_partner:
+            continue
+        partner = partner_of(name, cropped.meanings, tracks)
+        if partner is None or cropped[partner].shape[:-1] != cropped[name].shape:
+            needed = f"`{meaning.partner}`" if meaning.partner else "its tracks, named with partner=,"
+            raise ValueError(f"Cropping {name!r} needs {needed} among the columns, to see which leave the box")
+        cropped[name] = meaning.kind.after_crop(cropped[name], cropped[partner], box)
+    return cropped
 
 
 def flip(clip: Mapping[str, Any]) -> Clip:
-    """The clip mirrored left to right. Cameras and points become those of the mirrored world."""
-    hw = _known_size(clip)
-    return _warp(clip, Warp(hw, (0, 0), hw, hw, mirror=True))
+    """Mirror a clip left to right. Cameras and points become those of the mirrored world.
+
+    Args:
+        clip: An item of `Clips`, a row, or a dict of arrays.
+
+    Returns:
+        A new clip with the same shapes.
+
+    Example:
+        >>> np.array_equal(datasets4d.flip(clip)["video"], clip["video"][:, :, ::-1])
+        True
+    """
+    return _transform(clip, Warp.flip)
+
+
+def _transform(clip: Mapping[str, Any], warp_of: Callable[[Size], Warp]) -> Clip:
+    meanings = meanings_of(clip)
+    for name, value in clip.items():
+        if name in meanings:
+            if not meanings[name].aligned:
+                raise unaligned(name)
+            meanings[name].require_fit(name, value.shape)
+        elif is_array(value):
+            raise unknown_kind(name)
+    case_sizes = {**getattr(clip, "case_sizes", {}), **stated_sizes(clip, meanings)}
+    hw = picture_size(clip, meanings, case_sizes)
+    if hw is None:
+        raise ValueError(f"None of {', '.join(clip)} tells the picture's size. Add `height` and `width` to the columns")
+
+    warp = warp_of(hw)
+    moved = Clip(clip)
+    moved.meanings = {name: meaning.after(warp) for name, meaning in meanings.items()}
+    moved.case_sizes = {"the clip": warp.size}
+    moved |= {name: meaning.warp(np.asarray(clip[name]), warp) for name, meaning in meanings.items()}
+    moved |= {name: side for name, side in zip(("height", "width"), warp.size) if name in clip}
+    return moved

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from datasets4d.hf.rows import list_rows, one_split
+from datasets4d.hf.rows import one_split, stored_rows
 from datasets4d.runtime.errors import unknown
 from datasets4d.runtime.text import abbreviate, table
 
@@ -66,13 +66,23 @@ def _named(datasets: Any) -> dict[str, Any]:
 
 
 def report(scores: Mapping[str, Any], datasets: Any, *, by: str | Iterable[str] | None = None) -> Report:
-    """Macro and micro means of per-case scores: overall, by set, and by each column of `by`. Print it for a table.
+    """Average per-case scores: overall, by set, and by each grouping. Print the result for a table.
 
-    `datasets` is one dataset, a list of them, or a dict by name. `scores` maps each case to its score, or each set's
-    name to such a mapping. A case that is left out, None or NaN counts as unscored.
+    Args:
+        scores: Each case's score, or for each set's name such a mapping. A case that is left out, None or NaN counts
+            as unscored.
+        datasets: One dataset, a list of them, or a dict of them by name.
+        by: The columns to group by. The default is those of geo4d's card that the rows have.
+
+    Returns:
+        A report whose `overall` and `layers[column][value]` each have `macro`, `micro`, `scored` and `unscored`.
+
+    Example:
+        >>> datasets4d.report({"a_full": 0.5}, cases, by="transparent").layers["transparent"][False].micro
+        0.5
     """
     # A row's own `config` keeps the sets apart in a dataset that was concatenated from several.
-    rows = [(row.get("config") or name, row) for name, own in _named(datasets).items() for row in list_rows(own)]
+    rows = [(row.get("config") or name, row) for name, own in _named(datasets).items() for row in stored_rows(own)]
     nested = any(isinstance(value, Mapping) for value in scores.values())
     given: Mapping[Any, Any] = (
         {(name, case): score for name in scores for case, score in scores[name].items()} if nested else scores

@@ -1,1 +1,1 @@
-"""Bytes to arrays: the reference, the lazy array, and a reader for each file format."""
+"""Bytes to arrays: the reference, the lazy array, and a module for each file format."""

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from datasets4d.formats.base import WholeFormat
 from datasets4d.formats.memory import decoded
 from datasets4d.formats.reference import Reference
+from datasets4d.io import Source
 from datasets4d.io.files import read_json
 from datasets4d.runtime.errors import DataError, as_data_error
 
@@ -67,15 +69,23 @@ def _parse(name: str, document: Any, keys: Sequence[str]) -> dict[str, np.ndarra
     return {"c2w": c2w, "intrinsics": intrinsics}
 
 
-def load(reference: Reference, *, keep: bool) -> np.ndarray:
-    """`c2w` (T, 4, 4) or `intrinsics` (T, 3, 3), in float64. Both are always kept, and so read-only."""
-    keys = tuple(reference.names or KEYS.values())
-    if len(keys) != len(KEYS) or reference.key not in ("c2w", "intrinsics"):
-        raise DataError(f"{reference.name}: its reference does not name a camera's keys")
-    with reference.open() as file:
-        cameras = decoded.cached(
-            (file.identity, keys),
-            lambda: _parse(file.name, read_json(file, numbers_as_written=True), keys),
-            lambda cameras: 2 * cameras["c2w"].nbytes,
-        )
-    return cameras[reference.key]
+class Cameras(WholeFormat):
+    """A reference's `key` is `c2w`, (T, 4, 4), or `intrinsics`, (T, 3, 3). Both are float64, and always cached."""
+
+    name = "transforms"
+    copied_into_packages = True
+
+    def load(self, reference: Reference, source: Source, *, keep: bool) -> np.ndarray:
+        keys = tuple(reference.names or KEYS.values())
+        if len(keys) != len(KEYS) or reference.key not in ("c2w", "intrinsics"):
+            raise DataError(f"{reference.name}: its reference does not name a camera's keys")
+        with reference.open(source) as file:
+            cameras = decoded.cached(
+                (file.identity, keys),
+                lambda: _parse(file.name, read_json(file, numbers_as_written=True), keys),
+                lambda cameras: 2 * cameras["c2w"].nbytes,
+            )
+        return cameras[reference.key]
+
+
+CAMERAS = Cameras()

@@ -92,3 +92,10 @@ def read_chunks(file: File, reference: Reference, frames: Sequence[int], out: np
             decode(group)
     else:
         parallel_map(decode, [[position] for position in range(len(frames))])
+
+
+def warm_up() -> None:
+    """Load the kernels."""
+    nothing = np.zeros(0, np.uint8)
+    inflate(nothing, 0, nothing, 0)
+    unshuffle(nothing, nothing, 3)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -55,3 +56,9 @@ def _frames(item: Any, count: int, *, alone: bool) -> tuple[Sequence[int], Any]:
         return chosen.tolist(), slice(None)
     frames, places = np.unique(chosen, return_inverse=True)
     return frames.tolist(), places.reshape(chosen.shape)
+
+
+def runs(frames: Sequence[int]) -> list[tuple[slice, int]]:
+    """Each stretch of consecutive frames: its places in `frames`, and its first frame."""
+    breaks = (np.flatnonzero(np.diff(frames) != 1) + 1).tolist()
+    return [(slice(start, stop), frames[start]) for start, stop in pairwise([0, *breaks, len(frames)])]

@@ -1,4 +1,4 @@
-"""NeoVerse's camera paths, which are the controls of DynPose and SpatialVID. Axes are x right, y down, z forward."""
+"""Camera paths from NeoVerse's keyframe specs."""
 
 import os
 from collections.abc import Mapping
@@ -7,50 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation, Slerp
 
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.formats.reference import Reference
+from datasets4d.formats.npz import NPZ
 from datasets4d.io import Location
 from datasets4d.io.files import LocalFile, read_json
 from datasets4d.io.source import inside
+from datasets4d.kinds.camera_paths import interpolate, move
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, as_data_error, unknown
+from datasets4d.runtime.errors import DataError, as_data_error
 
-# name: (what moves, axis, sign)
-PATHS = {
-    "pan_left": ("turn", 1, -1),
-    "pan_right": ("turn", 1, 1),
-    "tilt_up": ("turn", 0, 1),
-    "tilt_down": ("turn", 0, -1),
-    "move_left": ("shift", 0, -1),
-    "move_right": ("shift", 0, 1),
-    "boom_up": ("shift", 1, -1),
-    "boom_down": ("shift", 1, 1),
-    "push_in": ("shift", 2, 1),
-    "pull_out": ("shift", 2, -1),
-    "orbit_left": ("orbit", 1, 1),
-    "orbit_right": ("orbit", 1, -1),
-}
 _STANDARD = {"angle": 15, "distance": 0.1, "orbit_radius": 1.0}
 _SPEC_FRAMES = 81
-
-
-def _step(name: str, angle: float = 30, distance: float = 0.1, orbit_radius: float = 0.5) -> np.ndarray:
-    """One operation as a pose. The defaults are those of a keyframe spec."""
-    pose = np.eye(4)
-    if name == "static":
-        return pose
-    if name not in PATHS:
-        raise unknown("camera path", name, PATHS)
-    kind, axis, sign = PATHS[name]
-    if kind == "shift":
-        pose[axis, 3] = sign * distance
-    else:
-        pose[:3, :3] = Rotation.from_rotvec(sign * angle * np.eye(3)[axis], degrees=True).as_matrix()
-    if kind == "orbit":  # about the point that lies `orbit_radius` ahead
-        pose[:3, 3] = orbit_radius * (np.eye(3)[2] - pose[:3, 2])
-    return pose
 
 
 def _keyposes(spec: Mapping[str, Any], file: Path | None) -> tuple[Any, Any]:
@@ -61,26 +29,34 @@ def _keyposes(spec: Mapping[str, Any], file: Path | None) -> tuple[Any, Any]:
             ((frame, operations),) = keyframe.items()
             for operation in operations:
                 ((name, settings),) = operation.items()
-                pose = pose @ _step(name, **settings)
+                pose = pose @ move(name, **settings)
             frames.append(float(frame))
             poses.append(pose)
         return frames, poses
     matrices: Any = spec["trajectory"]
     if "file" in matrices:  # NeoVerse writes it from its own root; it is looked for beside the spec
-        folder, name = (file or Path("spec")).resolve().parent, Path(inside(file, matrices["file"])).name
-        matrices = {
-            key: LazyArray(Reference("npz", str(folder), name, key)) for key in ("frame_indices", "frame_matrices")
-        }
+        folder = (file or Path("spec")).resolve().parent
+        archive = NPZ.reference(str(folder), Path(inside(file, matrices["file"])).name)
+        matrices = {key: LazyArray(archive.replace(key=key)) for key in ("frame_indices", "frame_matrices")}
     return matrices["frame_indices"], matrices["frame_matrices"]
 
 
 def camera_path(
     path: str | Location | Mapping[str, Any], num_frames: int | None = None, *, source_c2w: ArrayLike | None = None
 ) -> np.ndarray:
-    """A camera path as (T, 4, 4) float64 poses: relative, or with `source_c2w` the control that geo4d would store.
+    """Make a camera path from a standard move or a keyframe spec.
 
-    `path` is one of the 12 names (`pan_left`, `orbit_right`, ...), a keyframe spec, or the JSON file of one. A spec is
-    stretched evenly if T is not its own `num_frames`.
+    Args:
+        path: One of the 12 names (`pan_left`, `orbit_right`, ...), a keyframe spec, or the JSON file of one.
+        num_frames: T. The default is the length of `source_c2w`, or else the spec's own. A spec is stretched evenly.
+        source_c2w: The source's (T, 4, 4) poses, to compose the path with.
+
+    Returns:
+        (T, 4, 4) float64 poses: relative ones, or with `source_c2w` the control that geo4d would store.
+
+    Example:
+        >>> datasets4d.camera_path("pan_left", 81).shape
+        (81, 4, 4)
     """
     source = None if source_c2w is None else np.asarray(source_c2w, np.float64)
     if source is not None and (source.shape[1:] != (4, 4) or num_frames not in (None, len(source))):
@@ -90,7 +66,7 @@ def camera_path(
         with LocalFile(os.fspath(path)) as opened:
             file, spec = Path(path), read_json(opened)
     elif isinstance(path, str):
-        _step(path)
+        move(path)
         spec = {"keyframes": [{0: []}, {_SPEC_FRAMES - 1: [{path: _STANDARD}]}]}
     name = file or "the keyframe spec"
     if not isinstance(spec, Mapping) or not {"keyframes", "trajectory"} & spec.keys():
@@ -100,13 +76,9 @@ def camera_path(
         frames, poses = (np.asarray(part, np.float64) for part in _keyposes(spec, file))
         if frames[0] != 0 or frames[-1] != last or poses.shape != (len(frames), 4, 4):
             raise ValueError(f"it needs 4x4 poses from frame 0 to frame {last}, and has them at {frames.tolist()}")
-        turn = Slerp(frames, Rotation.from_matrix(poses[:, :3, :3]))
-    count = len(source) if source is not None else last + 1 if num_frames is None else num_frames
-    limits.check(name, "the path", count, limits.FRAMES, "frames")
-    times = np.linspace(0, last, count)
-    relative = np.tile(np.eye(4), (count, 1, 1))
-    relative[:, :3, :3] = turn(times).as_matrix()
-    relative[:, :3, 3] = np.stack([np.interp(times, frames, poses[:, axis, 3]) for axis in range(3)], 1)
+        count = len(source) if source is not None else last + 1 if num_frames is None else num_frames
+        limits.check(name, "the path", count, limits.FRAMES, "frames")
+        relative = interpolate(frames, poses, np.linspace(0, last, count))
     if source is None:
         return relative
     return relative if spec.get("mode") == "global" else source @ relative

@@ -2,91 +2,132 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
+from datasets4d.formats.base import FrameFormat, WholeFormat
 from datasets4d.formats.indexing import split
 from datasets4d.formats.reference import Reference
-from datasets4d.io import source_at
+from datasets4d.formats.registry import format_of
+from datasets4d.formats.scratch import ScratchFile
+from datasets4d.io import Source
+from datasets4d.io.access import STRANGER, Access
+from datasets4d.kinds import Meaning
 from datasets4d.runtime.cache import cached_property
-from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import cores, prefetch_map
 
 BLOCK_BYTES = 16 << 20  # of decoded frames, when an array is read piece by piece
 AHEAD_BYTES = 128 << 20  # of blocks under way while a remote array is iterated
 
-# A reader is imported on first use. It has `read` (some frames) or `load` (the whole array), `measure` if its
-# references may leave the shape open, and `warm_up` if it has kernels.
-_READERS = {"hdf5": "hdf5", "npz": "npz", "mp4": "mp4", "png": "png", "exr": "exr", "transforms": "cameras"}
-
 
 class LazyArray(NDArrayOperatorsMixin):
-    """An array in a file, on disk or on the Hub. Indexing reads only the frames asked for, and returns NumPy.
+    """An array in a file, on disk or on the Hub. Rows hold them, and `datasets4d.array` makes one of your own values.
 
-    The result has the stored dtype and bits, and belongs to the caller. `np.asarray` and arithmetic read it all.
+    Any NumPy index reads only the frames that it needs. It returns a NumPy array of the stored dtype and bits, which
+    belongs to the caller. Iteration reads ahead, and `np.asarray` and arithmetic read the whole array.
+
+    Args:
+        reference: Where the array is stored.
+        meaning: Its kind, axes and pixel grid, or None if they are unknown. The reference's own grid wins.
+        access: The load that it came from, which has its token.
+        scratch: The temporary file that it owns.
+
+    Example:
+        >>> flow = cases[0]["flow"]
+        >>> flow.shape, flow.dtype.name, flow.meaning.kind.name
+        ((11, 48, 64, 2), 'float16', 'flow')
+        >>> flow[2:4, :16].shape
+        (2, 16, 64, 2)
     """
 
     __hash__ = object.__hash__
 
-    def __init__(self, reference: Reference) -> None:
-        self.reference = reference
+    def __init__(
+        self,
+        reference: Reference,
+        meaning: Meaning | None = None,
+        access: Access = STRANGER,
+        scratch: ScratchFile | None = None,
+    ) -> None:
+        if meaning is not None and reference.grid is None:
+            reference = reference.replace(grid=meaning.grid)
+        elif meaning is not None and reference.grid is not None and reference.grid != meaning.grid:
+            meaning = meaning._replace(grid=reference.grid)
+        self.reference, self.meaning, self.access, self._scratch = reference, meaning, access, scratch
+        self.format = format_of(reference)
+
+    def with_meaning(self, meaning: Meaning) -> "LazyArray":
+        """The same stored values, as another kind or on another grid."""
+        return LazyArray(self.reference.replace(grid=None), meaning, self.access, self._scratch)
+
+    def to_struct(self) -> dict[str, Any]:
+        """The value that a row stores. From now on a temporary file outlives this object."""
+        if self._scratch:
+            self._scratch.keep()
+        return self.reference.to_struct()
 
     @property
-    def _reader(self) -> Any:
-        return import_module(f"datasets4d.formats.{_READERS[self.reference.format]}")
-
-    def warm_up(self) -> None:
-        """Import the reader and load its kernels, without touching the file."""
-        if self.reference.format in _READERS and hasattr(self._reader, "warm_up"):
-            self._reader.warm_up()
+    def source(self) -> Source:
+        """The folder or repo that holds the array. An inline array has an empty one."""
+        return self.access.source(self.reference.source or "/dev/null")
 
     @property
-    def _open_ended(self) -> bool:
-        reference = self.reference
-        return reference.format in ("npz", "exr") and (None in (reference.shape, reference.dtype))
+    def files(self) -> dict[str, int | None]:
+        """The size, where it is known, of each file that holds a part of the array, by its path in `source`."""
+        return self.format.files(self.reference)
+
+    @property
+    def remote(self) -> bool:
+        """Whether reading the array waits for the network: it is in a Hub repo, and has not been downloaded."""
+        return self.source.needs_network(self.format.last_file(self.reference))
 
     @cached_property
-    def measured(self) -> Reference:
+    def _measured(self) -> Reference:
         """The reference with its shape and dtype. For the few arrays that no manifest describes, it opens a file."""
         reference = self.reference
-        if self._open_ended:
-            shape, dtype = self._reader.measure(reference)
+        if reference.shape is None or reference.dtype is None:
+            shape, dtype = self.format.measure(reference, self.source)
             reference.require_shape(shape)
             if reference.frames is not None:
                 shape = [len(reference.frames), *shape[1:]]
             reference = reference.replace(shape=shape, dtype=dtype)
-        reference.check()
+        reference.require_valid()
+        self.format.check_limits(reference)
         return reference
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.measured.shape or ())
+        """The size of each axis."""
+        return tuple(self._measured.shape or ())
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(self.measured.dtype)
+        """The stored dtype."""
+        return np.dtype(self._measured.dtype)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
-        """Of the decoded array."""
+        """The bytes of the decoded array."""
         return self.size * self.dtype.itemsize
 
     @property
     def framed(self) -> bool:
         """Whether frames are stored apart, so that reading one costs less than reading all."""
-        return self.reference.format in ("hdf5", "mp4", "png", "exr")
+        return isinstance(self.format, FrameFormat)
 
     def __len__(self) -> int:
         claimed = self.reference.shape
@@ -96,37 +137,39 @@ class LazyArray(NDArrayOperatorsMixin):
         if not self.framed:
             return self._slice_whole(key)
         frames, rest = split(key, self.shape)
-        plain = all(item is None or item is Ellipsis or isinstance(item, int | slice) for item in rest)
-        if plain and len(rest) > 1 and isinstance(rest[0], slice) and len(frames) > self.block:
-            # A part of each of many frames: hold one block of whole frames at a time.
-            out = np.empty(np.broadcast_to(False, (len(frames), *self.shape[1:]))[rest].shape, self.dtype)
-            for start, block in self.blocks(frames):
-                out[start : start + len(block)] = block[rest]
-            return out
+        basic = all(item is None or item is Ellipsis or isinstance(item, int | slice) for item in rest)
+        if basic and len(rest) > 1 and isinstance(rest[0], slice) and len(frames) > self.block:
+            return self._read_parts(frames, rest)
         whole = self.read(frames)
         part = whole[rest]
-        return part.copy() if isinstance(part, np.ndarray) and plain and part.size < whole.size else part
+        is_small_view = basic and isinstance(part, np.ndarray) and part.size < whole.size
+        return part.copy() if is_small_view else part
+
+    def _read_parts(self, frames: Sequence[int], part: tuple[Any, ...]) -> np.ndarray:
+        """A part of each of many frames, with one block of whole frames in memory at a time."""
+        shape = np.broadcast_to(False, (len(frames), *self.shape[1:]))[part].shape
+        out = np.empty(shape, self.dtype)
+        for start, block in self.blocks(frames):
+            out[start : start + len(block)] = block[part]
+        return out
 
     def read(self, frames: Sequence[int], out: np.ndarray | None = None) -> np.ndarray:
         """The frames with these numbers, which must be in range, decoded into a C-contiguous `out` if given."""
-        reference = self.measured
+        reference = self._measured
         if out is None:
             out = np.empty((len(frames), *self.shape[1:]), self.dtype)
-        if not self.framed:
+        if not isinstance(self.format, FrameFormat):
             out[...] = self._slice_whole(np.asarray(frames, np.intp))
         elif out.size:
             stored = frames if reference.frames is None else [reference.frames[frame] for frame in frames]
-            self._reader.read(reference, stored, out)
+            self.format.read(reference, self.source, stored, out)
         return out
 
     def _slice_whole(self, key: Any, *, keep: bool = True) -> Any:
-        reference = self.measured
-        if reference.format == "inline":
-            with as_data_error(reference.name, "its data does not fit its shape", ValueError):
-                stored = np.frombuffer(reference.data or b"", self.dtype).reshape(self.shape)
-        else:
-            stored = self._reader.load(reference, keep=keep)
-            reference.require_shape(stored.shape)
+        assert isinstance(self.format, WholeFormat)
+        reference = self._measured
+        stored = self.format.load(reference, self.source, keep=keep)
+        reference.require_shape(stored.shape)
         if not reference.convert and stored.dtype != self.dtype:
             raise DataError(f"{reference.name}: it holds {stored.dtype}, and its row says {self.dtype}")
         if reference.frames is not None:
@@ -135,8 +178,8 @@ class LazyArray(NDArrayOperatorsMixin):
         part = stored[key]
         if reference.convert:
             return part == 0 if reference.convert == "zero" else part != 0
-        own = stored.flags.writeable and stored.flags.carray and not keep
-        return part.copy() if not own and np.may_share_memory(part, stored) else part
+        is_ours = stored.flags.writeable and stored.flags.carray and not keep
+        return part.copy() if not is_ours and np.may_share_memory(part, stored) else part
 
     @property
     def block(self) -> int:
@@ -145,15 +188,15 @@ class LazyArray(NDArrayOperatorsMixin):
 
     def blocks(self, frames: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
         """(position in `frames`, decoded frames) block by block, with the next ones under way."""
-        step, reference = self.block, self.measured
-        if not self.framed:
+        step = self.block
+        starts = range(0, len(frames), step)
+        if len(starts) < 2 or not isinstance(self.format, FrameFormat):
             depth = 0
-        elif reference.format == "mp4" or not reference.remote:
+        elif self.format.sequential or not self.remote:
             depth = int(cores() > 1)  # a video's decoder can be at only one place
         else:
             depth = max(1, AHEAD_BYTES * len(self) // max(1, step * self.nbytes))
-        starts = range(0, len(frames), step)
-        return prefetch_map(lambda at: (at, self.read(frames[at : at + step])), starts, depth if len(starts) > 1 else 0)
+        return prefetch_map(lambda start: (start, self.read(frames[start : start + step])), starts, depth)
 
     def __iter__(self) -> Iterator[Any]:
         for _, block in self.blocks(range(len(self))):
@@ -178,21 +221,17 @@ class LazyArray(NDArrayOperatorsMixin):
         return NotImplemented if (equal := self.__eq__(other)) is NotImplemented else ~equal
 
     def __reduce__(self) -> tuple[Any, ...]:
-        source = self.reference.source
-        return _restore, (self.reference.to_struct(), source and source_at(source))
+        return _restore, (self.to_struct(), self.access, self.meaning)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it never changes
 
     def __repr__(self) -> str:
-        reference = self.__dict__.get("measured", self.reference)
+        reference = self.__dict__.get("_measured", self.reference)
         shape = str(tuple(reference.shape)).replace("-1", "?") if reference.shape is not None else "?"
-        where = "inline" if reference.format == "inline" else f"from {reference.path!r}"
+        where = "inline" if reference.data is not None else f"from {reference.path!r}"
         return f"LazyArray(shape={shape}, dtype={reference.dtype or '?'}, {where})"
 
 
-def lazy_row(row: dict[str, Any]) -> dict[str, Any]:
-    """The row with a lazy array for each reference."""
-    return {name: LazyArray(value) if isinstance(value, Reference) else value for name, value in row.items()}
-
-
-def _restore(struct: dict[str, Any], _source: object) -> LazyArray:
-    """Unpickling the source is what hands a spawned worker its token."""
-    return LazyArray(Reference.from_struct(struct))
+def _restore(struct: dict[str, Any], access: Access, meaning: Meaning | None) -> LazyArray:
+    return LazyArray(Reference.from_struct(struct), meaning, access)

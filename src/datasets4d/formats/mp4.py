@@ -1,170 +1,41 @@
-"""MP4 frames by number, in any order. A frame is known by its presentation time, never by counting or seeking."""
+"""MP4 video. Its index and its decoder are imported on first use, since PyAV is slow to import."""
 
-import math
-import threading
-from bisect import bisect_left, bisect_right
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
-from datasets4d.formats.memory import MEMORY_BYTES, decoded
-from datasets4d.formats.mp4_index import describe, read_packet
+from datasets4d.formats.base import FrameFormat
+from datasets4d.formats.layout import Layout, StoredArray
 from datasets4d.formats.reference import Reference
-from datasets4d.io import File
-from datasets4d.runtime.cache import Cache
-from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.io import File, Source
 from datasets4d.runtime.process import no_fork
-from datasets4d.runtime.threads import cores, parallel_map
-
-LEAST_READ, MOST_READ = 256 << 10, 16 << 20  # bytes of packets in one read
-PAGE_BYTES = 12 << 20
-REORDER = 4  # packets that a decoder usually wants after a frame's own before it gives the frame
-
-DECODER_BYTES = 1 << 20  # what FFmpeg holds for a video of any size, besides its reference frames
-
-_decoders = Cache(MEMORY_BYTES // 4)  # each stopped in the middle of its video
-_requested = Cache(8 << 20)  # for each video, which frames have been asked for
-_local = threading.local()
 
 
-class _Decoder:
-    """A decoder that remembers where it stopped, so that the next frames cost no return to a keyframe."""
+class Mp4(FrameFormat):
+    name = "mp4"
+    suffixes = (".mp4",)
+    sequential = True
 
-    def __init__(self, video: dict[str, Any], threads: int) -> None:
-        self.packets, self.times = video["packets"], video["times"]
-        self.number = {packet[2]: number for number, packet in enumerate(self.packets)}
-        self.keys = sorted((packet[2], number) for number, packet in enumerate(self.packets) if packet[3])
-        self.context: Any = av.CodecContext.create(video["codec"], "r")
-        self.context.extradata = bytes.fromhex(video["extradata"]) or None
-        self.context.height, self.context.width = video["shape"][1:3]
-        self.context.colorspace, self.context.color_range = video["colour"]
-        self.context.thread_count, self.context.thread_type = threads, "AUTO"
-        self.may_skip = video["codec"] == "h264"
-        self.next, self.given = -1, -1  # the packet to send, and the last frame returned
-        self.entered = 0  # the time of the keyframe that decoding began at
-        self.ready: deque[av.VideoFrame] = deque()
-        self.start, self.data = 0, bytearray()
-
-    def frames(self, file: File, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
-        """The frames with these rising numbers."""
-        needed = {self.times[frame] for frame in wanted}
-        last = self.times[wanted[-1]]
-        for frame in wanted:
-            pts = self.times[frame]
-            key = self.keys[at - 1][1] if (at := bisect_right(self.keys, (pts, len(self.packets)))) else 0
-            if frame <= self.given or key > self.next:
-                self.context.flush_buffers()
-                self.ready.clear()
-                self.next, self.entered = key, self.packets[key][2]
-            with as_data_error(file.name, f"frame {frame} cannot be decoded", av.FFmpegError):
-                while not self.ready or self.ready[0].pts != pts:
-                    if self.ready:
-                        self.ready.popleft()
-                    elif self.next > len(self.packets):
-                        raise DataError(f"{file.name}: frame {frame} cannot be decoded")
-                    else:
-                        self._send(file, needed, last, self.number[last if len(needed) > REORDER else pts])
-            self.given = frame
-            yield self.ready.popleft()
-
-    def _send(self, file: File, needed: set[int], last: int, until: int) -> None:
-        packet = None
-        if self.next < len(self.packets):
-            offset, length, pts, _, _ = self.packets[self.next]
-            if not self.start <= offset <= offset + length <= self.start + len(self.data):
-                far = sum(self.packets[min(until + REORDER, len(self.packets) - 1)][:2])
-                stop = min(max(far, offset + LEAST_READ), offset + MOST_READ, file.size)
-                self.start, self.data = offset, file.read(offset, max(stop, offset + length))
-            packet = read_packet(memoryview(self.data)[offset - self.start :][:length])
-            packet.pts = pts
-            if self.may_skip:  # an unwanted frame that no other is predicted from need not be decoded
-                self.context.skip_frame = "NONREF" if pts < last and pts not in needed else "DEFAULT"
-        self.next += 1
+    def describe(self, file: File) -> Layout:
         with no_fork():
-            pictures = self.context.decode(packet)
-        for picture in pictures:
-            # FFmpeg paints over damage, and later frames inherit it. Frames shown before the keyframe are not used.
-            if picture.is_corrupt and picture.pts >= self.entered:
-                raise DataError(f"{file.name}: frame {bisect_left(self.times, picture.pts)} is corrupt")
-            self.ready.append(picture)
+            from datasets4d.formats.mp4_index import index_of
+
+        index = index_of(file)
+        return Layout({"": StoredArray(index.shape, "uint8")}, {"fps": index.fps})
+
+    def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:
+        with no_fork():
+            from datasets4d.formats.mp4_decoder import read_frames
+            from datasets4d.formats.mp4_index import index_of
+
+        with reference.open(source) as file:
+            index = index_of(file)
+            reference.require_shape(index.shape)
+            read_frames(file, index, frames, out)
+
+    def warm_up(self) -> None:
+        with no_fork():
+            import datasets4d.formats.mp4_decoder  # noqa: F401
 
 
-def _rgb(frame: av.VideoFrame) -> np.ndarray:
-    """With threads, the converter would hang a forked child. Making one costs more than using it."""
-    if not hasattr(_local, "converter"):
-        _local.converter = VideoReformatter()
-    with no_fork():
-        return _local.converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-
-
-class _Kept:
-    """A video's decoded frames in the process's memory, for the clips and cases that share them.
-
-    They are kept in pages of several frames: NumPy backs large arrays with huge pages, which are far cheaper to touch.
-    """
-
-    def __init__(self, file: File, shape: Sequence[int], wanted: Sequence[int]) -> None:
-        self.identity, self.frame_shape = file.identity, shape[1:]
-        self.step = min(shape[0], -(-PAGE_BYTES // math.prod(shape[1:])))
-        # Keeping a frame costs half as much as decoding it, so a short window is kept only once it is wanted again.
-        asked = _requested.cached(file.identity, lambda: np.zeros(shape[0], bool), lambda asked: 200 + len(asked))
-        likely = len(wanted) > shape[0] // 2 or asked[wanted].any()
-        asked[wanted] = True
-        self.worth = likely and math.prod(shape) <= decoded.capacity  # a longer video would only push out its own start
-
-    def get(self, frame: int) -> np.ndarray | None:
-        pixels, filled = decoded.get((self.identity, frame // self.step)) or (None, ())
-        return pixels[frame % self.step] if pixels is not None and frame in filled else None
-
-    def put(self, frame: int, picture: np.ndarray) -> None:
-        if self.worth:
-            page: tuple[np.ndarray, set[int]] = decoded.cached(
-                (self.identity, frame // self.step),
-                lambda: (np.empty((self.step, *self.frame_shape), np.uint8), set()),
-                lambda page: page[0].nbytes,
-            )
-            page[0][frame % self.step] = picture
-            page[1].add(frame)
-
-
-def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
-    """Decode the stored `frames` into `out`."""
-    with reference.open() as file:
-        video = describe(file)
-        reference.require_shape(video["shape"])
-        kept, found, places = _Kept(file, video["shape"], frames), [], defaultdict(list)
-        for position, frame in enumerate(frames):
-            if (pixels := kept.get(frame)) is None:
-                places[frame].append(position)
-            else:
-                found.append((out[position], pixels))
-        parallel_map(lambda pair: np.copyto(*pair), found)
-        if places:
-            _decode(file, video, places, out, kept)
-
-
-def _decode(file: File, video: dict[str, Any], places: dict[int, list[int]], out: np.ndarray, kept: _Kept) -> None:
-    wanted, count, size = sorted(places), video["shape"][0], out[0].nbytes
-    decoder = _decoders.pop(file.identity)
-    # A forked child would hang when it freed a cached decoder that has threads, so
-    # one is used only where there is nothing to resume.
-    whole = decoder is None and wanted[-1] - wanted[0] > count // 2
-    threads = min(cores() + 1, 16) if whole and cores() > 1 else 1  # FFmpeg's own choice: one is always waiting
-    decoder = decoder or _Decoder(video, threads)
-    try:
-        for frame, picture in zip(wanted, decoder.frames(file, wanted)):
-            pixels = _rgb(picture)
-            if pixels.shape != out.shape[1:]:
-                raise DataError(f"{file.name}: frame {frame} has the shape {pixels.shape}, not {out.shape[1:]}")
-            for position in places[frame]:
-                out[position] = pixels
-            kept.put(frame, pixels)
-    finally:
-        if threads > 1:
-            decoder.context = None
-    if threads == 1 and wanted[-1] < count - 1:
-        _decoders.put(file.identity, decoder, DECODER_BYTES + 4 * size + len(decoder.data))
+MP4 = Mp4()

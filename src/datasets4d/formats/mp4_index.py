@@ -2,7 +2,8 @@
 
 import struct
 from bisect import bisect_right
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import av
 
@@ -14,6 +15,36 @@ from datasets4d.runtime.process import no_fork
 
 # Before 19, PyAV refuses a file whose title or other tags are not UTF-8, unless it is told not to.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+
+
+class Packet(NamedTuple):
+    """One coded frame."""
+
+    offset: int
+    length: int
+    pts: int  # its presentation time
+    is_key: bool
+    is_shown: bool  # false where an edit list cuts it
+
+
+@dataclass
+class VideoIndex:
+    """All that decoding needs besides the packets' bytes."""
+
+    shape: list[int]  # (T, H, W, 3)
+    fps: float | None
+    codec: str
+    extradata: str  # in hexadecimal
+    colour: list[int]  # FFmpeg's colour space and range
+    packets: list[Packet]  # in the file's order
+    times: list[int]  # the presentation time of each frame
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """An index from the disk cache."""
+        index = cls(**stored)
+        index.packets = [Packet(*packet) for packet in stored["packets"]]
+        return index
 
 
 class _Skeleton(FileStream):
@@ -57,12 +88,12 @@ def read_packet(data: Any) -> av.Packet:
     return packet
 
 
-def describe(file: File) -> dict[str, Any]:
-    """The video's `shape`, `fps`, codec settings, and `packets` as (offset, length, pts, key, shown) in file order."""
-    return file.cached("mp4", _describe)
+def index_of(file: File) -> VideoIndex:
+    """The index of the file's first video."""
+    return file.cached("mp4", _read_index, VideoIndex.from_json)
 
 
-def _describe(file: File) -> dict[str, Any]:
+def _read_index(file: File) -> VideoIndex:
     skeleton = _Skeleton(file)
     options = {"probesize": "32", "fflags": "+noparse+nofillin", "codec_whitelist": "none"}
     with (
@@ -73,29 +104,24 @@ def _describe(file: File) -> dict[str, Any]:
             raise DataError(f"{file.name}: it holds no video that can be decoded")
         stream = container.streams.video[0]
         limits.check(file.name, "the video", stream.frames, limits.FRAMES, "frames")
-        packets: list[Any] = [
-            [packet.pos, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard]
-            for packet in container.demux(stream)
+        demuxed: Any = container.demux(stream)
+        packets = [
+            Packet(packet.pos, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard)
+            for packet in demuxed
             if packet.size
         ]
-        times = sorted(pts for _, _, pts, _, shown in packets if shown and pts is not None)
-        if not times or len(set(times)) < sum(packet[4] for packet in packets):
+        times = sorted(packet.pts for packet in packets if packet.is_shown and packet.pts is not None)
+        if not times or len(set(times)) < sum(packet.is_shown for packet in packets):
             raise DataError(f"{file.name}: the video has no frames, or its frames have no distinct times")
         sized: Any = codec
         if not codec.width:  # for MPEG-4 Part 2 the demuxer leaves the size to the decoder
             sized = av.CodecContext.create(codec.name, "r")
             sized.extradata, sized.thread_count = codec.extradata, 1
-            first = read_packet(file.read(packets[0][0], sum(packets[0][:2])))
+            first = read_packet(file.read(packets[0].offset, packets[0].offset + packets[0].length))
             with no_fork():
                 sized.decode(first)
         shape = [len(times), sized.height, sized.width, 3]
         limits.check_frames(file.name, shape, "uint8")
-        return {
-            "shape": shape,
-            "fps": float(stream.average_rate) if stream.average_rate else None,
-            "codec": codec.name,
-            "extradata": (codec.extradata or b"").hex(),
-            "colour": [codec.colorspace, codec.color_range],
-            "packets": packets,
-            "times": times,
-        }
+        fps = float(stream.average_rate) if stream.average_rate else None
+        colour = [codec.colorspace, codec.color_range]
+        return VideoIndex(shape, fps, codec.name, (codec.extradata or b"").hex(), colour, packets, times)

@@ -1,18 +1,20 @@
-"""NumPy archives. A member is one deflate stream, so it is read whole and kept for the next slice."""
+"""NumPy archives. A member is one deflate stream, so it is read whole and cached for the next slice."""
 
 import io
 import math
 import tokenize
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from datasets4d.formats.archive import ZIP_ERRORS, Member, locate, open_archive, read_member
+from datasets4d.formats.base import WholeFormat
+from datasets4d.formats.layout import Layout, StoredArray, is_small, plain
 from datasets4d.formats.memory import decoded
 from datasets4d.formats.reference import DEFLATE, Reference, changed, dtype_name
-from datasets4d.formats.values import is_small, plain
-from datasets4d.io import File
+from datasets4d.io import File, Source
 from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
@@ -45,13 +47,8 @@ def parse(name: str, key: str, data: memoryview) -> np.ndarray:
         return np.frombuffer(data, dtype, math.prod(shape), stream.tell()).reshape(shape, order="F" if fortran else "C")
 
 
-def describe(file: File) -> dict[str, Any]:
-    """`arrays`: the reference fields of each member of numbers. `values`: the scalars and short lists."""
-    return file.cached("npz", _describe)
-
-
-def _describe(file: File) -> dict[str, Any]:
-    found: dict[str, Any] = {"arrays": {}, "values": {}}
+def _describe(file: File) -> Layout:
+    layout = Layout()
     archive = open_archive(FileStream(file))
     for entry in archive.infolist():
         key, member = entry.filename.removesuffix(".npy"), locate(file.name, entry)
@@ -59,55 +56,65 @@ def _describe(file: File) -> dict[str, Any]:
             shape, _, dtype = read_header(file.name, key, stream)
             if is_small(shape, dtype):
                 data = stream.read(math.prod(shape) * dtype.itemsize)
-                found["values"][key] = plain(np.frombuffer(data, dtype).reshape(shape))
+                layout.values[key] = plain(np.frombuffer(data, dtype).reshape(shape))
         if shape and dtype.kind in "biuf":
-            found["arrays"][key] = {
-                "shape": list(shape),
-                "dtype": dtype_name(dtype),
-                "offsets": [member.start],
-                "lengths": [member.length],
-                "codecs": [DEFLATE * member.deflated],
-                "crc": member.crc,
-            }
-    return found
+            place = [member.start], [member.length], [DEFLATE * member.deflated]
+            layout.arrays[key] = StoredArray(list(shape), dtype_name(dtype), *place, member.crc)
+    return layout
 
 
-def _fields(file: File, key: str | None) -> dict[str, Any]:
-    """Those of the member `key`, or of the only one."""
-    arrays = describe(file)["arrays"]
-    if key is None and len(arrays) == 1:
-        (key,) = arrays
-    if key not in arrays:
-        wanted = "exactly one array" if key is None else f"an array {key!r}"
-        raise DataError(f"{file.name}: it should hold {wanted}, and holds {', '.join(arrays) or 'none'}")
-    return arrays[key]
+class Npz(WholeFormat):
+    """A reference without a `key` is to the archive's only array."""
+
+    name = "npz"
+    suffixes = (".npz",)
+
+    def describe(self, file: File) -> Layout:
+        return file.cached("npz", _describe, Layout.from_json)
+
+    def _stored(self, file: File, key: str | None) -> StoredArray:
+        arrays = self.describe(file).arrays
+        if key is None and len(arrays) == 1:
+            (key,) = arrays
+        if key not in arrays:
+            wanted = "exactly one array" if key is None else f"an array {key!r}"
+            raise DataError(f"{file.name}: it should hold {wanted}, and holds {', '.join(arrays) or 'none'}")
+        return arrays[key]
+
+    def measure(self, reference: Reference, source: Source) -> tuple[Sequence[int], str]:
+        with reference.open(source) as file:
+            stored = self._stored(file, reference.key)
+        return stored.shape, stored.dtype
+
+    def check_header(self, reference: Reference, source: Source) -> None:
+        if reference.crc is None:  # a row with a CRC was made from the header
+            reference.require_shape(self.measure(reference, source)[0])
+
+    def load(self, reference: Reference, source: Source, *, keep: bool) -> np.ndarray:
+        with reference.open(source) as file:
+            if reference.crc is None or reference.frames is not None or not file.remote:
+                stored = self._stored(file, reference.key)
+                if reference.crc not in (None, stored.crc):
+                    raise changed(file)
+                reference.require_shape(stored.shape)
+                reference = reference.replace(**vars(stored))
+            member, key = _member_of(reference), reference.key or "its array"
+            array = decoded.get((file.identity, member.start))
+            if array is None:
+                array = parse(file.name, key, read_member(file, member, repr(key)))
+                if keep or file.remote:
+                    array.flags.writeable = False
+                    decoded.put((file.identity, member.start), array, member.size)
+            return array
 
 
-def measure(reference: Reference) -> tuple[list[int], str]:
-    """The stored shape and dtype."""
-    with reference.open() as file:
-        fields = _fields(file, reference.key)
-    return fields["shape"], fields["dtype"]
+def _member_of(reference: Reference) -> Member:
+    chunks = list(zip(reference.offsets or (), reference.lengths or (), reference.codecs or ()))
+    if len(chunks) != 1 or chunks[0][0] < 0:
+        raise DataError(f"{reference.name}: the reference to {reference.key!r} does not say where it lies")
+    start, length, codec = chunks[0]
+    size = math.prod(reference.shape or ()) * np.dtype(reference.dtype).itemsize + HEADER_BYTES
+    return Member(start, length, size, reference.crc or 0, bool(codec))
 
 
-def load(reference: Reference, *, keep: bool) -> np.ndarray:
-    """The whole stored array. It is read-only if it is kept for the next call, and the caller's own if not."""
-    with reference.open() as file:
-        if reference.crc is None or reference.frames is not None or not file.remote:
-            now = _fields(file, reference.key)
-            if reference.crc not in (None, now["crc"]):
-                raise changed(file)
-            reference.require_shape(now["shape"])
-            reference = reference.replace(**now)
-        chunks = list(zip(reference.offsets or (), reference.lengths or (), reference.codecs or ()))
-        if len(chunks) != 1 or chunks[0][0] < 0:
-            raise DataError(f"{file.name}: the reference to {reference.key!r} does not say where it lies")
-        start, length, codec = chunks[0]
-        size = math.prod(reference.shape or ()) * np.dtype(reference.dtype).itemsize + HEADER_BYTES
-        member, key = Member(start, length, size, reference.crc or 0, bool(codec)), reference.key or "its array"
-        if (array := decoded.get((file.identity, start))) is None:
-            array = parse(file.name, key, read_member(file, member, repr(key)))
-            if keep or file.remote:
-                array.flags.writeable = False
-                decoded.put((file.identity, start), array, size)
-        return array
+NPZ = Npz()

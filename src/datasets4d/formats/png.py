@@ -1,126 +1,91 @@
-"""A folder of PNG files, as a video or a mask.
+"""A folder of PNG files, as a video or a mask."""
 
-Pillow reads every kind of PNG. For the kind that video frames are (8 bits, no palette, not interlaced) libdeflate and
-one kernel give the same pixels in less than half its time.
-"""
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
 
-import io
-import struct
-from collections.abc import Sequence
-
-import deflate
 import numpy as np
 
+from datasets4d.formats.base import FrameFormat
 from datasets4d.formats.memory import decoded
-from datasets4d.formats.reference import Reference
+from datasets4d.formats.reference import Reference, open_sized
+from datasets4d.io import File, Source
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, as_data_error
-from datasets4d.runtime.jit import kernel
+from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.process import no_fork
 from datasets4d.runtime.threads import parallel_map
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-_CHANNELS = {0: 1, 4: 2, 2: 3, 6: 4}  # by colour type
+
+def _decoder() -> ModuleType:
+    """Listing cases should not pay for importing numba."""
+    with no_fork():
+        from datasets4d.formats import png_decoder
+    return png_decoder
 
 
-@kernel
-def _unfilter(rows: np.ndarray, out: np.ndarray, step: int) -> bool:
-    """Undo each row's filter, for pixels of `step` bytes. False if a filter is unknown."""
-    above = np.zeros(out.shape[1], np.uint8)
-    for y in range(len(out)):
-        kind, row, line = rows[y, 0], rows[y, 1:], out[y]
-        if kind == 0:
-            for x in range(len(line)):
-                line[x] = row[x]
-        elif kind == 2:
-            for x in range(len(line)):
-                line[x] = row[x] + above[x]
-        elif kind > 4:
-            return False
-        else:
-            for lane in range(step):
-                line[lane] = row[lane] + (0 if kind == 1 else above[lane] >> 1 if kind == 3 else above[lane])
-            rest, right, upper = row[step:], line[step:], above[step:]
-            if kind == 1:
-                for x in range(len(rest)):
-                    right[x] = rest[x] + line[x]
-            elif kind == 3:
-                for x in range(len(rest)):
-                    right[x] = rest[x] + ((line[x] + upper[x]) >> 1)
+class PngFolder(FrameFormat):
+    """A reference's `names` are the files in the order of their frames, and its `lengths` are their sizes."""
+
+    name = "png"
+
+    def folder(self, source: str, path: str, sizes: Mapping[str, int], **fields: Any) -> Reference:
+        """A reference to the files of a folder, given in order with their sizes."""
+        return self.reference(source, path, names=list(sizes), lengths=list(sizes.values()), **fields)
+
+    def files(self, reference: Reference) -> dict[str, int | None]:
+        return {f"{reference.path}/{name}": size for name, size in zip(reference.names or (), reference.lengths or ())}
+
+    def last_file(self, reference: Reference) -> str:
+        return f"{reference.path}/{reference.names[-1] if reference.names else ''}"
+
+    def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:
+        if out.shape[3:] != (() if reference.convert else (3,)) or out.ndim < 3:
+            raise DataError(f"{reference.name}: pictures cannot have the shape {out.shape[1:]}")
+        decode, hw = _decoder().decode, out.shape[1:3]
+
+        def fill(position: int) -> None:
+            with _open_frame(reference, source, frames[position]) as file:
+                pixels = decoded.cached(
+                    (file.identity, hw),
+                    lambda: decode(file.name, file.read_all(limits.FRAME_BYTES), hw),
+                    lambda pixels: pixels.nbytes,
+                )
+            if reference.convert:
+                _to_mask(pixels, reference.convert, out[position])
             else:
-                for x in range(len(rest)):
-                    a, b, c = np.int32(line[x]), np.int32(upper[x]), np.int32(above[x])
-                    to_a, to_b, to_c = abs(b - c), abs(a - c), abs(a + b - 2 * c)
-                    nearest = a + ((b - a) & ((to_b - to_a) >> 63))  # masks: a branch here would be a coin toss
-                    right[x] = rest[x] + nearest + ((c - nearest) & ((to_c - min(to_a, to_b)) >> 63))
-        above = line
-    return True
+                _to_rgb(pixels, out[position])
+
+        parallel_map(fill, range(len(frames)), remote=source.needs_network(self.last_file(reference)))
+
+    def warm_up(self) -> None:
+        _decoder().warm_up()
 
 
-def decode(name: str, data: bytes | bytearray, hw: Sequence[int]) -> np.ndarray:
-    """The pixels of a PNG of size `hw`: (H, W, channels), with alpha last when there are two or four."""
-    if len(data) < 33 or not data.startswith(_SIGNATURE):
-        raise DataError(f"{name}: not a PNG file, or a truncated one")
-    width, height, bits, colour, _, _, interlaced = struct.unpack_from(">IIBBBBB", data, 16)
-    if (height, width) != tuple(hw):
-        raise DataError(f"{name}: the picture is {width}x{height}, and its case is {hw[1]}x{hw[0]}")
-    at, parts, keyed = 8, [], False
-    while at + 12 <= len(data):
-        length, kind = struct.unpack_from(">I4s", data, at)
-        keyed = keyed or kind == b"tRNS"
-        if kind == b"IDAT":
-            parts.append(memoryview(data)[at + 8 : at + 8 + length])
-        at += 12 + length
-    if bits != 8 or colour not in _CHANNELS or interlaced or keyed:
-        return _decode_with_pillow(name, data)
-    stride = width * _CHANNELS[colour]
-    with as_data_error(name, "the picture is truncated or corrupt", deflate.DeflateError, ValueError):
-        inflated = deflate.zlib_decompress(b"".join(parts), height * (stride + 1))
-        rows = np.frombuffer(inflated, np.uint8).reshape(height, stride + 1)
-    out = np.empty((height, stride), np.uint8)
-    if not _unfilter(rows, out, _CHANNELS[colour]):
-        raise DataError(f"{name}: the picture is corrupt: a row has an unknown filter")
-    return out.reshape(height, width, -1)
+def _open_frame(reference: Reference, source: Source, frame: int) -> File:
+    names, sizes = reference.names or (), reference.lengths or ()
+    if not 0 <= frame < min(len(names), len(sizes)):
+        raise DataError(f"{reference.name}: the folder has no frame {frame}")
+    return open_sized(source, f"{reference.path}/{names[frame]}", sizes[frame])
 
 
-def _decode_with_pillow(name: str, data: bytes | bytearray) -> np.ndarray:
-    from PIL import Image
-
-    with no_fork(), as_data_error(name, "the picture is truncated or corrupt", OSError, SyntaxError, ValueError):
-        picture = Image.open(io.BytesIO(data), formats=["PNG"])
-        if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-            return np.asarray(picture)[..., None]
-        return np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
-
-
-def warm_up() -> None:
-    """Load the kernel."""
-    _unfilter(np.zeros((0, 1), np.uint8), np.zeros((0, 0), np.uint8), 1)
+def _to_mask(pixels: np.ndarray, convert: str, out: np.ndarray) -> None:
+    channels = pixels.shape[2]
+    if convert == "alpha":
+        out[...] = pixels[..., -1] != 0 if channels % 2 == 0 else True
+        return
+    marked = pixels[..., 0] if channels < 3 else pixels[..., 0] | pixels[..., 1] | pixels[..., 2]
+    compare = np.equal if convert == "zero" else np.not_equal
+    compare(marked, 0, out=out)
 
 
-def read(reference: Reference, frames: Sequence[int], out: np.ndarray) -> None:
-    """Decode the stored `frames` into `out`: colours, or the mask that `reference.convert` names."""
-    if out.shape[3:] != (() if reference.convert else (3,)) or out.ndim < 3:
-        raise DataError(f"{reference.name}: pictures cannot have the shape {out.shape[1:]}")
+def _to_rgb(pixels: np.ndarray, out: np.ndarray) -> None:
+    channels = pixels.shape[2]
+    if channels == 3:
+        out[...] = pixels
+        return
+    for channel in range(3):
+        plane = pixels[..., channel if channels == 4 else 0]
+        out[..., channel] = plane if plane.itemsize == 1 else plane >> 8
 
-    def fill(position: int) -> None:
-        with reference.open(frames[position]) as file:
-            pixels = decoded.cached(
-                (file.identity, out.shape[1:3]),
-                lambda: decode(file.name, file.read_all(limits.FRAME_BYTES), out.shape[1:3]),
-                lambda pixels: pixels.nbytes,
-            )
-        channels = pixels.shape[2]
-        if reference.convert == "alpha":
-            out[position] = pixels[..., -1] != 0 if channels % 2 == 0 else True
-        elif reference.convert:
-            marked = pixels[..., 0] if channels < 3 else pixels[..., 0] | pixels[..., 1] | pixels[..., 2]
-            (np.equal if reference.convert == "zero" else np.not_equal)(marked, 0, out=out[position])
-        elif channels == 3:
-            out[position] = pixels
-        else:
-            for channel in range(3):
-                plane = pixels[..., channel if channels == 4 else 0]
-                out[position, ..., channel] = plane if plane.itemsize == 1 else plane >> 8
 
-    parallel_map(fill, range(len(frames)), remote=reference.remote)
+PNG = PngFolder()

@@ -1,20 +1,21 @@
 """The `datasets` feature that stores a reference and decodes it to a lazy array."""
 
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import datasets
 import numpy as np
 import pyarrow as pa
 from datasets.features.features import register_feature
 
+from datasets4d.formats import scratch
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.reference import Reference
-from datasets4d.hf import patches as hooks
-from datasets4d.io.access import Access, Root, admit, roots_of
-from datasets4d.sets.schema import Column, columns_of, previews_of
+from datasets4d.formats.user_arrays import as_numpy, store
+from datasets4d.io.access import Access, admit
+from datasets4d.kinds import Coverage, Grid, Meaning, kind_named
+from datasets4d.runtime.cache import cached_property
 
 _TYPES = {
     **dict.fromkeys(("version", "size", "total", "crc"), pa.int64()),
@@ -25,38 +26,103 @@ _TYPES = {
 STRUCT = pa.struct({name: _TYPES.get(name, pa.string()) for name in ("version", *Reference._fields)})
 
 
-@dataclass
+@dataclass(eq=False)
 class LazyArrayFeature:
-    """An array column. Its fields are written into saved datasets, so none may hold a token."""
+    """An array column, with its meaning. Its fields are written into saved datasets, so none may hold a token."""
 
-    dtype: str | None = field(default=None, compare=False)
-    axes: str | None = field(default=None, compare=False)
-    local: bool = False  # whether references to this machine's files are trusted
-    roots: dict[str, str] | None = None  # the folder that stands in for each repo
+    dtype: str | None = None
+    kind: str | None = None  # this and the next four are a `Meaning`'s. Format 1 has only `axes`
+    axes: str | None = None
+    grid: str = "video"  # the coverage of an array that does not state its own
+    origin: str | None = None
+    partner: str | None = None
+    access: str | None = None  # the id of the `Access` that decides what its references may read
+    local: bool = False  # this and `roots` say what that access was, and only `load_from_disk` believes them
+    roots: dict[str, str] | None = None
     decode: bool = True
     id: str | None = field(default=None, repr=False)
     _type: str = field(default="LazyArray", init=False, repr=False)
 
+    @classmethod
+    def of(cls, meaning: Meaning | None, access: Access, dtype: str | None = None) -> "LazyArrayFeature":
+        """The feature of a column of such arrays."""
+        return cls(dtype).with_meaning(meaning).with_access(access)
+
+    def with_meaning(self, meaning: Meaning | None) -> Self:
+        """A copy with this meaning, if there is one."""
+        if meaning is None:
+            return self
+        kind, axes, grid = meaning.kind.name, ", ".join(meaning.axes), meaning.grid.coverage.name.lower()
+        return replace(self, kind=kind, axes=axes, grid=grid, origin=meaning.origin, partner=meaning.partner)
+
+    def with_access(self, access: Access) -> Self:
+        """A copy whose references are read through this access."""
+        return replace(self, access=access.id, local=access.local, roots=access.roots)
+
+    @cached_property
+    def meaning(self) -> Meaning | None:
+        """What the column's arrays mean, or None if that is unknown."""
+        if self.kind is None:
+            return None
+        axes = tuple((self.axes or "").replace(",", " ").split())
+        return Meaning(kind_named(self.kind), axes, Grid(Coverage[self.grid.upper()]), self.origin, self.partner)
+
+    @property
+    def granted(self) -> Access:
+        """The access that its references have in this process."""
+        return Access.find(self.access)
+
     def __call__(self) -> pa.DataType:
         return STRUCT
 
+    def __eq__(self, other: object) -> bool:
+        """Whether rows of the two can share a column: `datasets` gives it the first one's feature."""
+        if not isinstance(other, LazyArrayFeature):
+            return NotImplemented
+        mine, theirs = self.granted, other.granted
+        same_trust = (mine.local, mine.roots) == (theirs.local, theirs.roots)
+        return same_trust and self.decode == other.decode and _alike(self.meaning, other.meaning)
+
+    def __getstate__(self) -> tuple[Access, dict[str, Any]]:
+        """Unpickling the access is what grants it in another process."""
+        return self.granted, {name: value for name, value in vars(self).items() if name != "meaning"}
+
+    def __setstate__(self, state: tuple[Access, dict[str, Any]]) -> None:
+        vars(self).update(state[1])
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return replace(self)
+
+    def as_array(self, value: Any, column: str | None = None) -> LazyArray:
+        """A value for this column as a lazy array. A bare array takes the column's meaning."""
+        if isinstance(value, Mapping):
+            return self.decode_example(value)
+        if not isinstance(value, LazyArray):
+            stored = store(as_numpy(value), self.meaning)
+            stored.access = self.granted
+            return stored
+        if value.meaning and self.meaning and not value.meaning.is_like(self.meaning):
+            name = "The column" if column is None else f"The column {column!r}"
+            raise ValueError(f"{name} is {self.meaning.describe()}, and cannot also hold {value.meaning.describe()}")
+        return value
+
     def encode_example(self, value: Any) -> dict[str, Any]:
         """The struct for a lazy array, or for an array that a `map` returned."""
-        if isinstance(value, Mapping):
-            return dict(value)
-        return (value.reference if isinstance(value, LazyArray) else Reference.inline(np.asarray(value))).to_struct()
+        return dict(value) if isinstance(value, Mapping) else self.as_array(value).to_struct()
 
     def decode_example(self, value: Any, token_per_repo_id: Mapping[str, Any] | None = None) -> LazyArray:
         """The lazy array. This reads nothing: `filter` and `shuffle` decode rows that are never used."""
         if isinstance(value, LazyArray):
             return value
-        reference = Reference.from_struct(value)
-        if reference.format != "inline" and (self.roots or not self.local):
-            reference = reference.replace(source=admit(reference.source, reference.path, self.roots, local=self.local))
-        for token in (token_per_repo_id or {}).values():
-            if token is not None and reference.source:
-                Access.find(None).with_token(token).own_source(reference.source)
-        return LazyArray(reference)
+        reference, access = Reference.from_struct(value), self.granted
+        needs_admission = (reference.source or reference.path) and (access.roots or not access.local)
+        if needs_admission and not scratch.is_own(reference.source or ""):
+            reference = reference.replace(
+                source=admit(reference.source, reference.path, access.roots, local=access.local)
+            )
+        if token_per_repo_id:
+            access = access.with_token(stock_token(token_per_repo_id))
+        return LazyArray(reference, self.meaning, access)
 
     def flatten(self) -> Self:
         """Itself: the fields of a reference are no columns."""
@@ -79,49 +145,15 @@ class LazyArrayFeature:
         return pa.array([None if array is None else self.encode_example(array) for array in arrays], STRUCT)
 
 
-def _feature(column: Column, **trust: Any) -> Any:
-    if column.axes is not None:
-        return LazyArrayFeature(column.dtype, ", ".join(column.axes), **trust)
-    return datasets.Sequence(datasets.Value("string")) if column.dtype == "list" else datasets.Value(column.dtype)
+def _alike(first: Meaning | None, second: Meaning | None) -> bool:
+    return first.is_like(second) if first and second else first is second
 
 
-def features_of(config: str, names: Iterable[str], **trust: Any) -> datasets.Features:
-    """The features of these columns and previews."""
-    columns = columns_of(config)
-    return datasets.Features(
-        {name: _feature(columns[name], **trust) if name in columns else datasets.Image() for name in names}
-    )
-
-
-def features(name: str, *, root: Root | None = None) -> datasets.Features:
-    """A hub package's features, for `datasets.load_dataset(package, name, features=...)` to give lazy arrays.
-
-    `root` is a local copy of the files, or a mapping from repo to copy. Without it only Hub references decode.
-    """
-    return features_of(name, [*columns_of(name), *previews_of(name)], roots=roots_of(root))
-
-
-def stored_features(config: str) -> datasets.Features:
-    """The package's features in built-in types only, which the viewer and stock `datasets` can read."""
-    plain = datasets.Features.from_arrow_schema(pa.schema({"reference": STRUCT}))["reference"]
-    return datasets.Features(
-        {
-            name: plain if isinstance(feature, LazyArrayFeature) else feature
-            for name, feature in features(config).items()
-        }
-    )
-
-
-def as_table(rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
-    """Rows of references as Arrow data. A column that a row lacks is null."""
-    structs = [
-        {name: value.to_struct() if isinstance(value, Reference) else value for name, value in row.items()}
-        for row in rows
-    ]
-    return pa.Table.from_arrays(pa.array(structs, pa.struct(schema)).flatten(), schema=schema)
+def stock_token(token_per_repo_id: Mapping[str, Any]) -> Any:
+    """The token with which stock `datasets` opened a hub package, or None."""
+    return next((token for token in token_per_repo_id.values() if token is not None), None)
 
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", UserWarning)  # `register_feature` is marked experimental
     register_feature(LazyArrayFeature, "LazyArray")
-hooks.install(LazyArrayFeature)

@@ -1,19 +1,57 @@
-"""Keeps lazy arrays lazy inside `datasets`. The only module that touches its private names.
+"""The one module that patches `datasets` and touches its private names.
 
-`datasets` calls `__array__` on any value that has one, whenever it writes a row or formats it, and offers no way to
-decline. Each wrapper here acts on our own type alone and passes everything else through.
+`datasets` has no way to tell it of a new type of value. Left alone, it reads every lazy array that it writes or
+formats, forgets what the array means, and caches results by rows whose files may have changed. Each wrapper here acts
+on our own arrays and features alone, and passes everything else through.
 """
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Mapping
 from functools import wraps
 from importlib import import_module
+from inspect import getattr_static
+from pathlib import Path
 from typing import Any
 
 import datasets
 import numpy as np
+from datasets.table import InMemoryTable, concat_tables
+from huggingface_hub import constants
 
+from datasets4d.formats import scratch
+from datasets4d.formats.inline import INLINE
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.formats.reference import Reference
+from datasets4d.hf import encoding, saved
+from datasets4d.hf.feature import LazyArrayFeature, stock_token
+from datasets4d.hf.schemas import array_features, change_array_features
+from datasets4d.io.access import STRANGER, Access
+
+
+def install() -> None:
+    """Apply every patch, and make sure that arrays stay lazy."""
+    _wrap("features.features", "_cast_to_python_objects", _cast_value)
+    _wrap("formatting.np_formatter", "NumpyFormatter._consolidate", _consolidate)
+    _wrap("formatting.torch_formatter", "TorchFormatter._recursive_tensorize", _tensorize)
+    for prefix, name in (("np", "Numpy"), ("jax", "Jax"), ("tf", "TF")):
+        _wrap(f"formatting.{prefix}_formatter", f"{name}Formatter._recursive_tensorize", _tensorize)
+
+    _wrap("arrow_writer", "OptimizedTypedSequence.__init__", _start_column)
+    _wrap("arrow_writer", "ArrowWriter.write", _write_row)
+    _wrap("arrow_writer", "ArrowWriter._build_writer", _start_file)
+
+    _wrap("iterable_dataset", "_infer_features_from_batch", _infer_stream_features)
+    _wrap("iterable_dataset", "_apply_feature_types_on_example", _type_stream_row)
+    _wrap("iterable_dataset", "IterableDataset.with_format", _format_stream)
+
+    _wrap("arrow_dataset", "Dataset.save_to_disk", _save_to_disk)
+    _wrap("arrow_dataset", "Dataset.load_from_disk", _load_from_disk)
+    _wrap("arrow_dataset", "Dataset.to_parquet", _to_parquet)
+
+    probe = LazyArray(INLINE.holding(np.zeros(2)))
+    written = datasets.features.features.cast_to_python_objects([probe])
+    formatted = datasets.formatting.get_formatter("numpy").recursive_tensorize({"probe": probe})
+    if not isinstance(written[0], dict) or formatted["probe"] is not probe:
+        raise _unsupported("it reads them in a new way")
 
 
 def _wrap(module: str, path: str, wrapper: Callable[..., Any]) -> None:
@@ -23,10 +61,17 @@ def _wrap(module: str, path: str, wrapper: Callable[..., Any]) -> None:
         owner: Any = import_module(f"datasets.{module}")
         for step in owners:
             owner = getattr(owner, step)
-        original = getattr(owner, name)
+        declared = getattr_static(owner, name)
     except (ImportError, AttributeError) as error:
         raise _unsupported(f"it has no {module}.{path}") from error
-    setattr(owner, name, wraps(original)(lambda *args, **options: wrapper(original, *args, **options)))
+    decorated = isinstance(declared, staticmethod | classmethod)
+    original = declared.__func__ if decorated else declared
+
+    @wraps(original)
+    def patched(*args: Any, **options: Any) -> Any:
+        return wrapper(original, *args, **options)
+
+    setattr(owner, name, type(declared)(patched) if decorated else patched)
 
 
 def _unsupported(cause: str) -> ImportError:
@@ -36,74 +81,172 @@ def _unsupported(cause: str) -> ImportError:
     )
 
 
-def _holds_lazy(values: Any) -> bool:
-    listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
-    return listed and LazyArray in map(type, values)
+# Arrays stay lazy: `datasets` calls `__array__` on any value that has one.
 
 
-def _iterate(original: Any, self: Any) -> Any:
-    """Take decoded rows straight from our builder when no step in between needs Arrow.
-
-    `datasets` would convert each table back a row at a time, which costs several times as much as making the rows.
-    """
-    streams, inner = datasets.iterable_dataset, self.ex_iterable
-    while type(inner) is streams.RebatchedArrowExamplesIterable:
-        inner = inner.ex_iterable
-    builder: Any = getattr(getattr(inner, "generate_tables_fn", None), "__self__", None)
-    if not hasattr(builder, "decoded_rows") or self.features != builder.info.features:
-        return original(self)
-    if self.formatting and self.formatting.format_type:
-        return original(self)
-    direct = streams.ExamplesIterable(builder.decoded_rows, inner.kwargs)
-    direct._state_dict = inner._state_dict  # both count shards and rows, so stopping and resuming work as before
-    return iter(direct)
+def _cast_value(original: Any, value: Any, *args: Any, **options: Any) -> Any:
+    if isinstance(value, LazyArray):
+        return value.to_struct(), True
+    return original(value, *args, **options)
 
 
-def install(feature_type: type) -> None:
-    """Wrap the places where `datasets` would read a lazy array, and make sure that it worked."""
-    feature = feature_type(local=True)  # a lazy array that exists has passed its own feature's test of trust
+def _consolidate(original: Any, self: Any, column: Any) -> Any:
+    return column if encoding.holds_lazy(column) else original(self, column)
 
-    def encoded(values: Any) -> list[Any]:
-        return [None if value is None else feature.encode_example(value) for value in values]
 
-    def cast(original: Any, value: Any, *args: Any, **options: Any) -> Any:
-        if isinstance(value, LazyArray):
-            return value.reference.to_struct(), True
-        return original(value, *args, **options)
+def _tensorize(original: Any, self: Any, value: Any) -> Any:
+    return value if isinstance(value, LazyArray) else original(self, value)
 
-    def start_column(original: Any, self: Any, data: Any, *args: Any, **options: Any) -> None:
-        original(self, data, *args, **options)
-        ours = isinstance(self.type or self.try_type, feature_type)
-        if self.type is not None and not ours:
-            return
-        # Arrow would turn an array into nested lists, slowly, and a column of both kinds into an error.
-        if _holds_lazy(data) or (ours and any(getattr(value, "ndim", 0) for value in data)):
-            self.data, self.type = encoded(data), (self.type or self.try_type) if ours else feature
-            self.try_type, self.trying_type, self.trying_int_optimization = None, False, False
-            self._inferred_type = self.type
 
-    def infer(original: Any, batch: dict[str, Any], *args: Any, **options: Any) -> Any:
-        lazy = {name: encoded(values) for name, values in batch.items() if _holds_lazy(values)}
-        inferred = original({**batch, **lazy}, *args, **options)
-        inferred.update({name: feature_type(local=True) for name in lazy})
-        return inferred
+# Tables keep an array's meaning.
 
-    def tensorize(original: Any, self: Any, value: Any) -> Any:
-        return value if isinstance(value, LazyArray) else original(self, value)
 
-    def consolidate(original: Any, self: Any, column: Any) -> Any:
-        return column if _holds_lazy(column) else original(self, column)
+def _start_column(original: Any, self: Any, data: Any, *args: Any, **options: Any) -> None:
+    """Arrow would turn an array into nested lists, slowly, and a column of both lazy and bare ones into an error."""
+    original(self, data, *args, **options)
+    declared = self.type or self.try_type
+    old = declared if isinstance(declared, LazyArrayFeature) else None
+    if self.type is not None and old is None:
+        return
+    if encoding.holds_lazy(data) or (old and any(map(encoding.is_bare_array, data))):
+        self.type = self._inferred_type = self.type or encoding.infer_feature(data, old)
+        self.data = encoding.encode_column(data, self.type, options.get("col"), old)
+        self.try_type, self.trying_type, self.trying_int_optimization = None, False, False
 
-    _wrap("iterable_dataset", "FormattedExamplesIterable.__iter__", _iterate)
-    _wrap("features.features", "_cast_to_python_objects", cast)
-    _wrap("arrow_writer", "TypedSequence.__init__", start_column)
-    _wrap("iterable_dataset", "_infer_features_from_batch", infer)
-    _wrap("formatting.np_formatter", "NumpyFormatter._consolidate", consolidate)
-    for prefix, name in (("np", "Numpy"), ("torch", "Torch"), ("jax", "Jax"), ("tf", "TF")):
-        _wrap(f"formatting.{prefix}_formatter", f"{name}Formatter._recursive_tensorize", tensorize)
 
-    probe = LazyArray(Reference.inline(np.zeros(2)))
-    written = datasets.features.features.cast_to_python_objects([probe])
-    formatted = datasets.formatting.get_formatter("numpy").recursive_tensorize({"probe": probe})
-    if not isinstance(written[0], dict) or formatted["probe"] is not probe:
-        raise _unsupported("it reads them in a new way")
+def _write_row(original: Any, self: Any, example: Any, *args: Any, **options: Any) -> None:
+    """The writer holds a thousand rows before it encodes any, so a bare array for one of our columns is stored now."""
+    features = self._features or {}
+    stored = {
+        name: features[name].as_array(value)
+        for name, value in (example.items() if isinstance(example, dict) else ())
+        if isinstance(features.get(name), LazyArrayFeature) and encoding.is_bare_array(value)
+    }
+    original(self, example | stored if stored else example, *args, **options)
+
+
+def _start_file(original: Any, self: Any, inferred_schema: Any) -> None:
+    """A `map` keeps a column's old feature whenever the Arrow type is the same, though its kind may have changed."""
+    if self.update_features and any(array_features(self._features)):
+        inferred = datasets.Features.from_arrow_schema(inferred_schema)
+        new = {name: feature for name, feature in inferred.items() if isinstance(feature, LazyArrayFeature)}
+        self._features = datasets.Features(self._features | new)
+    original(self, inferred_schema)
+    if self._path and any(array_features(self._features)):
+        self.pa_writer = _CopyingWriter(self.pa_writer, str(self._path))
+
+
+class _CopyingWriter:
+    """An Arrow file outlives the program, and so needs its own copies of the user's temporary arrays."""
+
+    def __init__(self, writer: Any, path: str) -> None:
+        self._writer, self._path = writer, path
+
+    def write_table(self, table: Any, *args: Any, **options: Any) -> None:
+        self._writer.write_table(saved.with_own_copies(table, self._path), *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._writer, name)
+
+
+# Streams keep it too.
+
+
+def _infer_stream_features(original: Any, batch: dict[str, Any], *args: Any, **options: Any) -> Any:
+    ours = encoding.infer_stream_features(batch)
+    blank = {name: [None] * len(batch[name]) for name in ours}
+    inferred = original(batch | blank, *args, **options)
+    return datasets.Features(inferred | ours) if ours else inferred
+
+
+def _type_stream_row(original: Any, example: Any, features: Any, *args: Any, **options: Any) -> Any:
+    """Encoding and decoding a row would lose an array's meaning, or in a column that began with None, the array."""
+    arrays = {}
+    for name, value in example.items():
+        feature = features.get(name)
+        if isinstance(feature, LazyArrayFeature):
+            if feature.decode and (isinstance(value, LazyArray) or encoding.is_bare_array(value)):
+                arrays[name] = value if isinstance(value, LazyArray) else feature.as_array(value)
+        elif isinstance(value, LazyArray) and not isinstance(feature, Mapping):
+            arrays[name] = value
+    if not arrays:
+        return original(example, features, *args, **options)
+    return original({**example, **dict.fromkeys(arrays)}, features, *args, **options) | arrays
+
+
+def _format_stream(original: Any, self: Any, *args: Any, **options: Any) -> Any:
+    """A formatted stream hands its features no token, so they are given the stream's now."""
+    formatted = original(self, *args, **options)
+    token = stock_token(self._token_per_repo_id)
+    if token is not None and any(array_features(formatted._info.features)):
+        formatted._info.features = change_array_features(
+            formatted._info.features, lambda _, feature: feature.with_access(feature.granted.with_token(token))
+        )
+    return formatted
+
+
+# Files on disk stay true.
+
+
+def _save_to_disk(original: Any, self: Any, dataset_path: Any, *args: Any, **options: Any) -> None:
+    if not any(array_features(self._info.features)):
+        return original(self, dataset_path, *args, **options)
+    # `load_from_disk` believes what a feature says of its trust, so a stranger's claim must not be saved.
+    truthful = with_array_features(self, lambda _, feature: feature.with_access(feature.granted))
+    original(truthful, dataset_path, *args, **options)
+    saved.remove_unused_copies(Path(dataset_path).expanduser(), self.data.table)
+    return None
+
+
+def _load_from_disk(original: Any, dataset_path: Any, *args: Any, **options: Any) -> Any:
+    dataset = original(dataset_path, *args, **options)
+    if not any(array_features(dataset._info.features)):
+        return dataset
+    folder = Path(dataset_path).expanduser().resolve()
+    is_users = folder.is_dir() and not folder.is_relative_to(Path(constants.HF_HUB_CACHE).resolve())
+    trusted = Access.grant()
+
+    def reopen(name: str, feature: LazyArrayFeature) -> LazyArrayFeature:
+        feature = feature.with_meaning(feature.meaning or saved.format_1_meaning(name, feature, dataset.config_name))
+        if not is_users:
+            return feature.with_access(STRANGER)
+        return feature.with_access(trusted if feature.local else Access.to_folders(feature.roots))
+
+    own_arrays = f"{folder}/{saved.FOLDER_NAME}"  # the dataset may have moved
+    dataset = with_sources(dataset, lambda source: own_arrays if saved.holds_user_arrays(source) else source)
+    return with_array_features(dataset, reopen)
+
+
+def _to_parquet(original: Any, self: Any, *args: Any, **options: Any) -> Any:
+    for name, feature in self._info.features.items():
+        places = saved.places_in(self.data.column(name)) if any(array_features(feature)) else ()
+        if any(scratch.is_own(source) for source, _ in places):
+            raise ValueError(
+                f"{name!r} holds arrays in temporary files, which a Parquet file would refer to after they are gone. "
+                "Use `save_to_disk`, which copies them"
+            )
+    return original(self, *args, **options)
+
+
+def with_array_features(dataset: Any, change: Callable[[str, LazyArrayFeature], LazyArrayFeature]) -> Any:
+    """The same rows, with `change` of each array feature. `cast` would write them all again."""
+    changed = copy.copy(dataset)
+    changed._info = dataset._info.copy()
+    changed._info.features = change_array_features(dataset._info.features, change)
+    changed._data = datasets.arrow_dataset.update_metadata_with_features(dataset._data, changed._info.features)
+    return changed
+
+
+def with_sources(dataset: Any, new_source: Callable[[str], str]) -> Any:
+    """The same rows, with `new_source` of each reference's source. The other columns stay in their files."""
+    moved = saved.moved_columns(dataset.data.table, new_source)
+    if not moved:
+        return dataset
+    parts = [dataset.data.drop(list(moved)), InMemoryTable.from_pydict(moved)]
+    table = concat_tables(parts, axis=1).select(dataset.data.column_names)
+    changed = copy.copy(dataset)
+    changed._data = datasets.arrow_dataset.update_metadata_with_features(table, dataset._info.features)
+    changed._fingerprint = datasets.fingerprint.Hasher.hash(
+        (dataset._fingerprint, sorted(saved.places_in(table.table)))
+    )
+    return changed

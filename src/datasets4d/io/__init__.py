@@ -1,18 +1,8 @@
 """Bytes: folders and Hub repos behind one interface. The Hub's client is imported only when a repo is opened."""
 
-from datasets4d.io.access import PINNED, STRANGER, Access, Location, Root, Token
+from datasets4d.io.access import PINNED, Access, Location, Root, Token
 from datasets4d.io.files import File
 from datasets4d.io.folder import Folder
 from datasets4d.io.source import Source
 
 __all__ = ["PINNED", "Access", "File", "Folder", "Location", "Root", "Source", "Token"]
-
-
-def open_source(location: Location, *, revision: str | None = None, token: Token = None) -> Source:
-    """A folder or a Hub repo."""
-    return Access.grant(token).open(location, revision)
-
-
-def source_at(uri: str) -> Source:
-    """The source that a reference names."""
-    return STRANGER.source(uri)

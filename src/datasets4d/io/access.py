@@ -50,9 +50,8 @@ class Access:
         return _register(cls(secrets.token_hex(16), token, folder, local=True))
 
     @classmethod
-    def to_copies(cls, root: Root | None) -> "Access":
-        """Access for a stranger's rows, which may read the Hub and the user's copies of it in `root`."""
-        roots = roots_of(root)
+    def to_folders(cls, roots: dict[str, str] | None) -> "Access":
+        """Access for a stranger's rows, which may read the Hub and the user's copies of it in `roots`."""
         if roots is None:
             return STRANGER
         # `datasets` names its cache by the features, so the same folders must give the same id in every run.
@@ -171,7 +170,13 @@ def roots_of(root: Root | None) -> dict[str, str] | None:
     for folder in folders.values():
         if not folder.is_dir():
             raise FileNotFoundError(f"{folder}: root must be a folder, and there is none")
-    return {source: str(folder) for source, folder in folders.items()}
+    return {_source_name(source): str(folder) for source, folder in folders.items()}
+
+
+def _source_name(source: str) -> str:
+    """A repo as it is, and a folder as a reference writes it."""
+    is_folder = source != EVERY_SOURCE and not re.fullmatch(REPO, source, re.ASCII)
+    return str(Path(source).expanduser().resolve()) if is_folder else source
 
 
 def admit(source: str | None, path: str | None, roots: Mapping[str, str] | None, *, local: bool) -> str:

@@ -1,6 +1,7 @@
 """A `File` as the seekable stream that h5py, zipfile and PyAV want, for reading a file's structure."""
 
 import io
+from collections.abc import Iterable
 from typing import Any
 
 from datasets4d.io.files import File
@@ -13,12 +14,12 @@ SMALL = 96 << 10  # a file up to this size is cheaper in one request than in sev
 class FileStream(io.RawIOBase):
     """Small reads of a remote file go through blocks that are fetched once.
 
-    With `patient` off, a read of bytes that are not here yet gives zeros and is noted in `missed`. h5py needs that:
+    With `blocking` off, a read of bytes that are not here yet gives zeros and is noted in `missed`. h5py needs that:
     it holds a global lock while it reads, so waiting for the network inside it would make every thread take turns.
     """
 
-    def __init__(self, file: File, *, patient: bool = True) -> None:
-        self.file, self.patient = file, patient
+    def __init__(self, file: File, *, blocking: bool = True) -> None:
+        self.file, self.blocking = file, blocking
         self.missed: set[int] = set()
         self._position = 0
         self._blocks: dict[int, bytearray] = {}
@@ -49,19 +50,25 @@ class FileStream(io.RawIOBase):
         self._position += len(out)
         if not out:
             return 0
-        if not self.file.remote or (self.patient and len(out) > SMALL):
+        if not self.file.remote or (self.blocking and len(out) > SMALL):
             self.file.read_into(start, out)
             return len(out)
         span = range(start // BLOCK, (self._position - 1) // BLOCK + 1)
         missing = {block for block in span if block not in self._blocks}
         self.missed |= missing
-        if missing and not self.patient:
+        if missing and not self.blocking:
             out[:] = bytes(len(out))
             return len(out)
         if missing:
             self.fetch_missed()
         out[:] = b"".join(self._blocks[block] for block in span)[start % BLOCK :][: len(out)]
         return len(out)
+
+    def fetch(self, spans: Iterable[tuple[int, int]]) -> None:
+        """Fetch these (start, stop) bytes ahead of need."""
+        for start, stop in spans:
+            self.missed.update(range(start // BLOCK, -(-min(stop, self.file.size) // BLOCK)))
+        self.fetch_missed()
 
     def fetch_missed(self) -> None:
         """Fetch the blocks that were asked for, and the next ones, in as few requests as they allow."""
@@ -80,9 +87,5 @@ class FileStream(io.RawIOBase):
             data = self.file.read(run[0] * BLOCK, min(self.file.size, (run[-1] + 1) * BLOCK))
             self._blocks |= {block: data[at * BLOCK : (at + 1) * BLOCK] for at, block in enumerate(run)}
 
-        if self.patient:  # the caller may be inside `no_fork`, where it must not wait for other threads
-            for run in runs:
-                fetch(run)
-        else:
-            parallel_map(fetch, runs, remote=True)
+        parallel_map(fetch, runs, remote=True)
         self.missed.clear()

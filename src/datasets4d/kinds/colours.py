@@ -1,7 +1,6 @@
-"""Flow and depth as colours."""
+"""Flow, depth and masks as colours."""
 
 import numpy as np
-from PIL import Image
 
 NOTHING = (38, 40, 46)  # where there is no value
 _RAMP = np.array([[18, 10, 60], [92, 24, 120], [186, 58, 98], [246, 140, 50], [252, 244, 170]])
@@ -20,6 +19,8 @@ def flow_scale(flow: np.ndarray) -> float:
 
 def flow_colours(flow: np.ndarray, scale: float, valid: np.ndarray | None = None) -> np.ndarray:
     """(H, W, 2) flow as RGB: direction is hue, speed is saturation, and rest is white."""
+    from PIL import Image  # only drawing needs it
+
     known = np.isfinite(flow).all(-1) & (True if valid is None else valid)
     u, v = np.where(known[..., None], flow, 0).astype(np.float32).transpose(2, 0, 1)
     hsv = np.stack([np.arctan2(v, u) / (2 * np.pi) % 1, np.minimum(np.hypot(u, v) / scale, 1), np.ones_like(u)], -1)
@@ -33,12 +34,15 @@ def flow_key(side: int) -> np.ndarray:
     return flow_colours(np.stack([u, v], -1), 1, np.hypot(u, v) <= 1)
 
 
-def nearness(values: np.ndarray, *, depth: bool) -> np.ndarray:
-    """Disparity as it is, or depth inverted. NaN where there is no surface."""
-    values = values.astype(np.float32)
-    if not depth:
-        return values
-    return np.divide(1, values, out=np.full_like(values, np.nan), where=np.isfinite(values) & (values > 0))
+def mask_colours(mask: np.ndarray) -> np.ndarray:
+    """An (H, W) mask as RGB: light where it is not zero."""
+    return np.where(mask[..., None], (235, 235, 235), NOTHING).astype(np.uint8)
+
+
+def inverse_depth(depth: np.ndarray) -> np.ndarray:
+    """1 / depth in float32, and NaN where there is no surface."""
+    depth = depth.astype(np.float32)
+    return np.divide(1, depth, out=np.full_like(depth, np.nan), where=np.isfinite(depth) & (depth > 0))
 
 
 def near_range(near: np.ndarray) -> tuple[float, float]:

@@ -52,12 +52,12 @@ def draw_cameras(paths: Mapping[str, np.ndarray], hw: tuple[int, int], frame: in
                 height / 2,
             )
             tips = points + c2w[:, axes, 2] * signs * 0.2 * room
-            colour = _CAMERAS[name]
+            colour = _CAMERAS.get(name, INK)
             draw.line(points.ravel().tolist(), colour, 2)
             for at in np.linspace(0, len(c2w) - 1, 5).astype(int) if frame is None else [frame]:
                 x, y = points[at].tolist()
                 draw.line((x, y, *tips[at].tolist()), colour)
                 draw.ellipse((x - 2, y - 2, x + 2, y + 2), colour)
     for position, name in enumerate(local):
-        draw.text((5 + 48 * position, height - 15), name, _CAMERAS[name], font(11))
+        draw.text((5 + 48 * position, height - 15), name, _CAMERAS.get(name, INK), font(11))
     return picture

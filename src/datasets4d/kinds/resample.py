@@ -10,18 +10,6 @@ from datasets4d.runtime.threads import parallel_map
 HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)  # NumPy converts float16 slowly
 
 
-def nearest(before: int, after: int) -> np.ndarray:
-    """For each of `after` pixels, which of `before` pixels holds its centre."""
-    return (2 * np.arange(after) + 1) * before // (2 * after)
-
-
-def sample(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """`frames[:, rows][:, :, columns]`, in one pass."""
-    count, height, width, *rest = frames.shape
-    flat = np.ascontiguousarray(frames).reshape(count, height * width, *rest)
-    return flat.take(rows[:, None] * width + columns, axis=1)
-
-
 @lru_cache(16)
 def _taps(before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
     """The first pixel and the weights of a triangle filter that is as wide as the larger of the two pixels."""
@@ -116,10 +104,3 @@ def scale_vectors(vectors: np.ndarray, factors: tuple[float, float]) -> None:
             vectors[..., axis] = _scaled_halves(factor).take(vectors[..., axis].view(np.uint16))
         elif factor != 1:
             vectors[..., axis] *= factor
-
-
-def warm_up() -> None:
-    """Load the kernels."""
-    first = np.zeros(1, np.int64)
-    filter_pictures(np.zeros((1, 1, 1, 3), np.uint8), (1, 1))
-    to_video_grid(np.zeros((1, 1, 1), np.float32), (1, 1), first, first)

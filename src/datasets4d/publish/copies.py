@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from datasets4d.io import Folder, Source, open_source
+from datasets4d.io import Access, Folder, Source
 from datasets4d.io.source import join
 from datasets4d.runtime.errors import DataError
 
@@ -43,12 +43,10 @@ class Copy(Folder):
             )
 
 
-def open_sources(locations: Sequence[str], repos: Sequence[str]) -> list[Source]:
+def open_sources(locations: Sequence[str], repos: Sequence[str], access: Access) -> list[Source]:
     """The sources of a package. If `repos` are given, each folder in turn is a copy of one."""
-    sources, named = (
-        [open_source(location) for location in locations],
-        [open_source(f"hf://datasets/{repo}") for repo in repos],
-    )
+    sources = [access.open(location) for location in locations]
+    named = [access.open(f"hf://datasets/{repo}") for repo in repos]
     folders = sum(not source.remote for source in sources)
     if named and len(named) != folders:
         raise ValueError(

@@ -6,7 +6,15 @@ from contextlib import contextmanager
 
 
 class DataError(ValueError):
-    """A file is not what its format says. The message starts with the file and goes on with the cause."""
+    """A file is not what its format says. The message starts with the file and goes on with the cause.
+
+    Example:
+        >>> try:
+        ...     datasets4d.load_dataset(ESTIMATES, "dynpose", names={"cases": "entries"})
+        ... except datasets4d.DataError as error:
+        ...     print("manifest.json: found no 'entries'" in str(error))
+        True
+    """
 
 
 @contextmanager
@@ -21,7 +29,15 @@ def as_data_error(file: object, cause: str, *kinds: type[Exception]) -> Iterator
 
 
 class HubError(OSError):
-    """The Hub could not be reached, or would not answer. The message starts with the repo or file."""
+    """The Hub could not be reached, or refused. The message names the repo or file, and holds no token or signature.
+
+    Example:
+        >>> try:
+        ...     datasets4d.load_dataset("nobody/nothing", "real")
+        ... except datasets4d.HubError as error:
+        ...     print(str(error).partition(". ")[0])
+        nobody/nothing@main: there is no such folder or dataset repo
+    """
 
 
 class Unreachable(HubError):

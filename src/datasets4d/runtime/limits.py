@@ -23,7 +23,7 @@ def check(file: object, what: str, amount: int, limit: int, unit: str = "bytes")
         raise DataError(f"{file}: {what} claims {amount:,} {unit}, and the limit is {limit:,}")
 
 
-def check_array(file: object, shape: Sequence[int], dtype: DTypeLike, limit: int = ARRAY_BYTES) -> None:
+def check_array(file: object, shape: Sequence[int], dtype: DTypeLike | None, limit: int = ARRAY_BYTES) -> None:
     """Refuse an array whose header claims more than `limit` bytes."""
     if min(shape, default=0) < 0:
         raise DataError(f"{file}: {tuple(shape)} is not a shape")
@@ -32,7 +32,7 @@ def check_array(file: object, shape: Sequence[int], dtype: DTypeLike, limit: int
         check(file, f"a {np.dtype(dtype)} array of shape {tuple(shape)}", size, limit)
 
 
-def check_frames(file: object, shape: Sequence[int], dtype: DTypeLike) -> None:
+def check_frames(file: object, shape: Sequence[int], dtype: DTypeLike | None) -> None:
     """Refuse an array of frames that is too long, too large, or made of frames that are."""
     check_array(file, shape, dtype)
     check_array(file, shape[1:], dtype, FRAME_BYTES)

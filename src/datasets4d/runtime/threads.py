@@ -53,10 +53,13 @@ def _pool(purpose: str, size: int) -> ThreadPoolExecutor:
     return pools[purpose, size]
 
 
-def parallel_map(function: Callable[[T], R], items: Sequence[T], *, remote: bool = False) -> list[R]:
+def parallel_map(
+    function: Callable[[T], R], items: Sequence[T], *, remote: bool = False, most: int | None = None
+) -> list[R]:
     """`function` of every item, side by side: on the cores, or on many threads when it waits for the network.
 
-    The caller works too and helpers that never started are dropped, so calls nest without deadlock or more threads.
+    At most `most` calls run at once. The caller works too, and helpers that never started are dropped, so calls nest
+    without deadlock or more threads.
     """
     width = REQUESTS if remote else cores()
     if width == 1 or len(items) < 2:
@@ -76,7 +79,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, remote: bool
             todo.clear()
 
     pool = _pool("network" if remote else "cpu", width - 1)
-    helpers = [pool.submit(work) for _ in range(min(width, len(items)) - 1)]
+    helpers = [pool.submit(work) for _ in range(min(width, len(items), most or width) - 1)]
     try:
         work()
     finally:

@@ -1,1 +1,1 @@
-"""The seven configs: one table of columns, the cases of each source, and the `datasets` builders."""
+"""The sets of cases: their columns, finding their cases in a source, and their checks."""

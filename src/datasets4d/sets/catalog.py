@@ -1,40 +1,63 @@
-"""What the cases of any source have in common: shards, and learning ahead."""
+"""What the cases of any source have in common: rows, shards, and fetching ahead."""
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any, Self
 
-from datasets4d.io import Source
-from datasets4d.runtime.cache import cached_property
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.formats.reference import Reference
+from datasets4d.io import Access, Location, Root, Source
 from datasets4d.runtime.errors import DataError
-from datasets4d.runtime.selection import Names, choose_columns
+from datasets4d.runtime.selection import Names, choose_cases, choose_columns
 from datasets4d.runtime.threads import parallel_map
-from datasets4d.sets.schema import columns_of
+from datasets4d.sets.columns import Column
 
-Row = dict[str, Any]  # by column: a scalar, a Reference, or None
+Row = dict[str, Any]  # by column: a scalar, an array, or None
+Overrides = Mapping[str, str | Sequence[str]] | Location | None
+Download = Callable[[Iterable[LazyArray]], None]  # fetches the files of these arrays
 
-MOST_AHEAD = 64  # shards whose files are learned in one go
+FIRST_AHEAD, MOST_AHEAD = 16, 64  # shards whose files are described in one go
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """What a user asks of a config. `datasets4d.load_dataset` describes each field."""
+
+    access: Access
+    columns: Names = None
+    cases: Names = None
+    extra_sources: Location | Iterable[Location] | None = None
+    names: Overrides = None
+    root: Root | None = None
 
 
 class Catalog(ABC):
     """The selected cases and columns of one config. Making one lists files; making a row may open them."""
 
-    def __init__(self, config: str, sources: Sequence[Source], cases: list[str], columns: list[str]) -> None:
-        self.config, self.sources, self.cases, self.columns = config, list(sources), cases, columns
-        self._learned: set[int] = set()
+    def __init__(
+        self,
+        config: str,
+        schema: Mapping[str, Column],
+        sources: Sequence[Source],
+        cases: Iterable[str],
+        options: LoadOptions,
+    ) -> None:
+        self.config, self.schema, self.sources, self.access = config, schema, list(sources), options.access
+        self.columns = choose_columns(schema, options.columns)
+        self._select(choose_cases(cases, options.cases))
+
+    def _select(self, cases: list[str]) -> None:
+        self.cases = cases
+        self.shards = [list(group) for _, group in groupby(cases, self.group)]  # what is shuffled and dealt to workers
+        self._prefetched: set[int] = set()
 
     @abstractmethod
-    def rows(self, cases: Sequence[str]) -> list[Row]:
-        """The rows of some cases of one shard. A column that is left out is None."""
-
-    def with_columns(self, columns: list[str]) -> Self:
-        """The same cases, for the rows of fewer columns."""
-        narrow = copy.copy(self)
-        narrow.columns = columns
-        return narrow
+    def stored_rows(self, cases: Sequence[str]) -> list[Row]:
+        """The rows of some cases of one shard, with a `Reference` for each array. Empty columns may be left out."""
 
     def group(self, case: str) -> str:
         """Neighbouring cases of one group share files, so they go to one worker."""
@@ -42,41 +65,70 @@ class Catalog(ABC):
 
     def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
         """Calls that can run side by side, after which the shard's rows cost no request."""
-        return [lambda: self.rows(cases)]
+        return [lambda: self.stored_rows(cases)]
 
-    @cached_property
-    def shards(self) -> list[list[str]]:
-        """The cases, as the units that `datasets` shuffles and deals out to workers."""
-        return [list(cases) for _, cases in groupby(self.cases, self.group)]
+    def with_columns(self, columns: list[str]) -> Self:
+        """The same cases, with fewer columns."""
+        narrow = copy.copy(self)
+        narrow.columns = columns
+        return narrow
 
-    def prefetch_from(self, shard: int) -> None:
-        """Before a remote shard is first used, learn its files together with those of the next ones.
+    def with_cases(self, cases: list[str]) -> Self:
+        """The same columns, for some of the cases."""
+        narrow = copy.copy(self)
+        narrow._select(cases)
+        return narrow
+
+    def rows(self, cases: Sequence[str]) -> list[Row]:
+        """The rows of some cases of one shard, with every selected column and a lazy array for each reference."""
+        arrays: dict[tuple[str, int], LazyArray] = {}  # cases that share a reference share its array
+        stored_rows, rows = self.stored_rows(cases), []
+        for stored in stored_rows:
+            row = {name: stored.get(name) for name in self.columns}
+            for name, value in row.items():
+                if isinstance(value, Reference):
+                    if (name, id(value)) not in arrays:
+                        arrays[name, id(value)] = LazyArray(value, self.schema[name].meaning, self.access)
+                    row[name] = arrays[name, id(value)]
+            rows.append(row)
+        return rows
+
+    def shard_rows(self, shard: int) -> list[Row]:
+        """The rows of one shard."""
+        if shard not in self._prefetched and any(source.remote for source in self.sources):
+            self._prefetch_from(shard)
+        return self.rows(self.shards[shard])
+
+    def _prefetch_from(self, shard: int) -> None:
+        """Describe a remote shard's files together with those of the next ones.
 
         The batches grow, so the first row comes quickly and a long listing pays few round trips. Nothing goes on in
         the background afterwards.
         """
-        if shard in self._learned or not any(source.remote for source in self.sources):
-            return
-        unlearned = (at for at in range(shard, len(self.shards)) if at not in self._learned)
-        batch = list(islice(unlearned, min(MOST_AHEAD, 1 + 3 * len(self._learned))))
+        done = len(self._prefetched)
+        count = 1 if done == 0 else FIRST_AHEAD if done < FIRST_AHEAD else MOST_AHEAD
+        remaining = (number for number in range(shard, len(self.shards)) if number not in self._prefetched)
+        batch = list(islice(remaining, count))
 
-        def learn(task: Callable[[], object]) -> None:
+        def run(task: Callable[[], object]) -> None:
             with suppress(DataError):  # it is raised again when the faulty case's own row is made
                 task()
 
-        parallel_map(learn, [task for at in batch for task in self.prefetch_tasks(self.shards[at])], remote=True)
-        self._learned.update(batch)
-
-    def shard_rows(self, shard: int) -> list[Row]:
-        """The rows of one shard."""
-        self.prefetch_from(shard)
-        return self.rows(self.shards[shard])
+        tasks = [task for number in batch for task in self.prefetch_tasks(self.shards[number])]
+        parallel_map(run, tasks, remote=True)
+        self._prefetched.update(batch)
 
     def all_rows(self) -> list[Row]:
         """The rows of every shard."""
         return [row for shard in range(len(self.shards)) for row in self.shard_rows(shard)]
 
+    def downloaded_rows(self, download: Download) -> list[Row]:
+        """The rows of every shard, once `download` has fetched their files."""
+        rows = self.all_rows()
+        download(arrays_in(rows))
+        return rows
 
-def schema_columns(config: str, columns: Names) -> list[str]:
-    """`choose_columns` among those of a config."""
-    return choose_columns(columns_of(config), columns)
+
+def arrays_in(rows: Iterable[Row]) -> list[LazyArray]:
+    """Every lazy array of the rows."""
+    return [value for row in rows for value in row.values() if isinstance(value, LazyArray)]

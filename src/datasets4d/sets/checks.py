@@ -1,63 +1,51 @@
 """A source against its format."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from datasets4d.formats.base import FrameFormat, WholeFormat
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.formats.reference import Reference
 from datasets4d.io import Source
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import parallel_map
-from datasets4d.sets.catalog import Catalog, Row
-from datasets4d.sets.estimates import checks as estimates_rules
-from datasets4d.sets.estimates.catalog import EstimatesCatalog
+from datasets4d.sets.base import CaseSet
+from datasets4d.sets.catalog import Catalog, LoadOptions, Row
+from datasets4d.sets.columns import Column
 from datasets4d.sets.findings import Findings
-from datasets4d.sets.geo4d import checks as geo4d_rules
-from datasets4d.sets.geo4d.catalog import Geo4dCatalog
-from datasets4d.sets.geo4d.manifest import Manifest
-from datasets4d.sets.package.catalog import is_package
-from datasets4d.sets.registry import any_catalog
-from datasets4d.sets.schema import GEO4D, columns_of
+from datasets4d.sets.registry import set_in
 
 MOST_FRAME_FAULTS = 20  # in one array
 QUICK_BYTES = 1 << 20  # a quick check reads whole arrays up to this size
 
 
-def check(config: str, source: Source, *, deep: bool = False, **options: Any) -> Findings:
+def check(config: str, source: Source, options: LoadOptions, *, deep: bool = False) -> Findings:
     """Every fault of one config. Each file's structure and each array's ends are read, or with `deep` all of it."""
     findings = Findings()
     with findings.collecting():
-        if config in GEO4D and not is_package(source):
-            catalog: Catalog = Geo4dCatalog(Manifest(source, config, options.get("names"), findings.faults))
-        else:
-            catalog = any_catalog(config, source, **options)
+        case_set = set_in(source, config, options.root)
+        catalog = case_set.open_for_check(config, source, options, findings)
         findings.cases = len(catalog.cases)
-        rows = _check_rows(catalog, findings, deep)
-        if isinstance(catalog, EstimatesCatalog):
-            estimates_rules.check_set(catalog, rows, findings)
-        elif isinstance(catalog, Geo4dCatalog):
-            geo4d_rules.check_set(catalog, rows, findings)
+        rows = _check_rows(case_set, catalog, findings, deep)
+        case_set.check_catalog(catalog, rows, findings)
     findings.faults = sorted(set(findings.faults))
     return findings
 
 
-def _check_rows(catalog: Catalog, findings: Findings, deep: bool) -> list[Row]:
-    columns, remote = columns_of(catalog.config), any(source.remote for source in catalog.sources)
+def _check_rows(case_set: CaseSet, catalog: Catalog, findings: Findings, deep: bool) -> list[Row]:
+    remote = any(source.remote for source in catalog.sources)
     with tqdm(desc=catalog.config, total=len(catalog.cases), unit=" cases", disable=None, leave=False) as bar:
 
         def check_shard(cases: Sequence[str]) -> list[Row]:
             rows, seen = _rows(catalog, cases, findings), set()
             for row in rows:
                 for name, value in row.items():
-                    if isinstance(value, Reference) and (key := (name, value.path)) not in seen:
-                        seen.add(key)
+                    if isinstance(value, LazyArray) and (name, value.reference.path) not in seen:
+                        seen.add((name, value.reference.path))
                         with findings.collecting():
-                            _check_array(name, LazyArray(value), columns[name].dtype, findings, deep)
-                if catalog.config in GEO4D:
-                    geo4d_rules.check_cameras(catalog.config, row, findings)
+                            _check_array(catalog.schema[name], value, findings, deep)
+                case_set.check_row(catalog.config, row, findings)
             bar.update(len(cases))
             return rows
 
@@ -77,20 +65,26 @@ def _rows(catalog: Catalog, cases: Sequence[str], findings: Findings) -> list[Ro
     return rows
 
 
-def _check_array(name: str, array: LazyArray, dtype: str, findings: Findings, deep: bool) -> None:
-    reference = array.reference
-    if array.dtype != np.dtype(dtype):
-        (findings.notes if name.startswith(("vipe", "fsff")) else findings.faults).append(
-            f"{reference.name}: {name} is {array.dtype}, and the schema says {dtype}"
-        )
-    if not array.framed:
-        if deep or array.nbytes <= QUICK_BYTES:
-            np.asarray(array)
-        elif reference.crc is None:
-            reference.require_shape(LazyArray(reference.replace(dtype=None, frames=None, shape=None)).shape)
-        return
-    ends = {0} if reference.format == "mp4" else {0, len(array) - 1}  # a video's last frame may cost all the others
-    frames, faults = range(len(array)) if deep else sorted(ends & {*range(len(array))}), []
+def _check_array(column: Column, array: LazyArray, findings: Findings, deep: bool) -> None:
+    where = f"{array.reference.name}: {column.name}"
+    if array.dtype != np.dtype(column.dtype):
+        found = findings.notes if column.assumed_dtype else findings.faults
+        found.append(f"{where} is {array.dtype}, and the schema says {column.dtype}")
+    if column.meaning and not column.meaning.fits(array.shape):
+        axes = ", ".join(column.meaning.axes)
+        findings.faults.append(f"{where} has the shape {array.shape}, and the schema says ({axes})")
+    if isinstance(array.format, FrameFormat):
+        ends = {0} if array.format.sequential else {0, len(array) - 1}  # a video's last frame may cost all the others
+        frames = range(len(array)) if deep else sorted(ends if len(array) else ())
+        findings.faults += _frame_faults(column.name, array, frames)
+    elif deep or array.nbytes <= QUICK_BYTES:
+        np.asarray(array)
+    elif isinstance(array.format, WholeFormat):
+        array.format.check_header(array.reference, array.source)
+
+
+def _frame_faults(name: str, array: LazyArray, frames: Sequence[int]) -> list[str]:
+    faults = []
     for start in range(0, len(frames), array.block):
         block = frames[start : start + array.block]
         try:
@@ -102,6 +96,5 @@ def _check_array(name: str, array: LazyArray, dtype: str, findings: Findings, de
                 except DataError as fault:
                     faults.append(str(fault))
         if len(faults) > MOST_FRAME_FAULTS:
-            faults[MOST_FRAME_FAULTS:] = [f"{reference.name}: more frames of {name} are faulty"]
-            break
-    findings.faults += faults
+            return [*faults[:MOST_FRAME_FAULTS], f"{array.reference.name}: more frames of {name} are faulty"]
+    return faults

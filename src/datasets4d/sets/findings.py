@@ -24,7 +24,7 @@ class Findings:
             self.faults.append(str(fault))
 
     def count(self, where: object, what: str, found: int, stated: int) -> None:
-        """Hold a count against the card's."""
+        """Compare a count with the card's."""
         if found != stated:
             self.faults.append(f"{where}: it has {found:,} {what}, and the card says {stated:,}")
 

@@ -1,27 +1,54 @@
-"""One way in to a hub package and to upstream files."""
+"""Every set."""
 
-from typing import Any
+from collections.abc import Collection
 
 from datasets4d.io import Source
-from datasets4d.io.access import Root
-from datasets4d.sets.catalog import Catalog
-from datasets4d.sets.package.catalog import PackageCatalog, is_package, read_index
-from datasets4d.sets.sources import configs_in, open_catalog
+from datasets4d.runtime.errors import unknown
+from datasets4d.sets.base import CaseSet
+from datasets4d.sets.columns import Column
+from datasets4d.sets.estimates import ESTIMATES
+from datasets4d.sets.geo4d import GEO4D
+from datasets4d.sets.package import Package
+from datasets4d.sets.package.index import is_package, read_index
+
+SETS: list[CaseSet] = [ESTIMATES, GEO4D]
 
 
-def any_catalog(config: str, source: Source, *, root: Root | None = None, **options: Any) -> Catalog:
-    """The catalog of a hub package or of upstream files, whichever the source holds."""
-    if not is_package(source):
-        if root is not None:
-            raise ValueError(f"root is for a hub package, and {source} is not one. To read a copy, pass it as the path")
-        return open_catalog(config, source, **options)
-    if options.pop("extra_sources", None) or options.pop("names", None):
-        raise ValueError(
-            f"{source} is a hub package, so its files are settled: give extra sources and names to `build`"
-        )
-    return PackageCatalog(config, source, root=root, **options)
+def all_configs() -> list[str]:
+    """The name of every config."""
+    return [config for case_set in SETS for config in case_set.configs]
 
 
-def any_configs(source: Source) -> list[str]:
-    """The configs in a hub package or among upstream files."""
-    return list(read_index(source)) if is_package(source) else configs_in(source)
+def set_of(config: str) -> CaseSet:
+    """The set that a config belongs to."""
+    for case_set in SETS:
+        if config in case_set.configs:
+            return case_set
+    raise unknown("config", config, all_configs())
+
+
+def set_in(source: Source, config: str, root: object = None) -> CaseSet:
+    """The set that reads this config from this source: a hub package, or the authors' own files."""
+    if is_package(source):
+        return Package(set_of(config))
+    if root is not None:
+        raise ValueError(f"root is for a hub package, and {source} is not one. To read a copy, pass it as the path")
+    return set_of(config)
+
+
+def upstream_configs_in(source: Source) -> list[str]:
+    """The configs whose own files a source can be seen to hold."""
+    return [config for case_set in SETS for config in case_set.configs_in(source)]
+
+
+def configs_in(source: Source) -> list[str]:
+    """The same, or the configs of a hub package."""
+    return list(read_index(source)) if is_package(source) else upstream_configs_in(source)
+
+
+def columns_named(name: str, beside: Collection[str] = ()) -> list[Column]:
+    """Each set's column of this name. The set that also has the most of the names `beside` comes first."""
+    having = [case_set for case_set in SETS if name in case_set.columns]
+    if len(having) > 1:
+        having.sort(key=lambda case_set: -len(case_set.columns.keys() & beside))
+    return [case_set.columns[name] for case_set in having]

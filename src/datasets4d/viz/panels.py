@@ -1,94 +1,124 @@
-"""A case's columns as small pictures of one size."""
+"""A case's columns as small pictures of one size, each drawn by its kind."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from datasets4d.clips.transforms import picture_size
-from datasets4d.kinds import colours, resample
+from datasets4d.clips.clip import meanings_of, partner_of, stated_sizes
+from datasets4d.formats.base import FrameFormat
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.kinds import Meaning
+from datasets4d.kinds.base import Palette
+from datasets4d.kinds.colours import NOTHING
 from datasets4d.kinds.drawing import draw_cameras, draw_tracks
+from datasets4d.kinds.geometry import POSE, TRACKS
+from datasets4d.kinds.maps import DEPTH, DISPARITY, FLOW, MASK, VIDEO, Map
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import parallel_map
 
-MASKS = ("dynamic_mask", "sky_mask", "valid_mask", "covisible_mask")
-PANELS = ("video", "target_video", "cameras", "flow", "disparity", "depth", "tracks", *MASKS)
-_CAMERAS = {"source": "c2w", "target": "target_c2w", "control": "control_c2w"}
+CAMERAS = "cameras"  # the one panel that all poses share
+_ORDER = (VIDEO, POSE, FLOW, DISPARITY, DEPTH, TRACKS, MASK)
 
 Pictures = dict[str, list[Image.Image]]  # by panel, one for each frame
 
 
-def _depth_or_blank(depth: Any, frame: int) -> np.ndarray:
-    """Some of DynPose's depth frames are known to be unreadable, and the rest of the case is still worth seeing."""
+def _is_drawn(meaning: Meaning) -> bool:
+    says_where_another_is_valid = meaning.kind is MASK and meaning.partner
+    return meaning.kind in _ORDER and meaning.time_axis is not None and not says_where_another_is_valid
+
+
+def _frame_or_blank(array: LazyArray, frame: int) -> np.ndarray:
     try:
-        return depth[frame]
+        return array[frame]
     except DataError as fault:
         logging.getLogger("datasets4d").warning("%s. It is left blank.", fault)
-        return np.full(depth.shape[1:], np.nan, depth.dtype)
+        return np.full(array.shape[1:], np.nan, array.dtype)
 
 
 class Panels:
-    """Draws the panels that a row has. Colour scales come from `keyframes`, and hold for every frame."""
+    """Draws a row's `columns`, or all that can be drawn. Colour scales come from `keyframes`, and hold for every frame.
+
+    `side` is the longer side of a panel, in pixels.
+    """
 
     def __init__(
-        self, row: Mapping[str, Any], keyframes: Sequence[int], side: int, names: Sequence[str] = PANELS
+        self, row: Mapping[str, Any], keyframes: Sequence[int], side: int, columns: Collection[str] | None = None
     ) -> None:
         self.row = row = {name: value for name, value in row.items() if value is not None}
-        self.hw = height, width = picture_size(row) or (9, 16)
-        self.size = max(1, round(side * height / max(self.hw))), max(1, round(side * width / max(self.hw)))
-        self.cameras = {name: np.asarray(row[column]) for name, column in _CAMERAS.items() if column in row}
-        self.names = [name for name in names if (self.cameras if name == "cameras" else len(row.get(name, ())))]
-        self.keyframes, self._keys = list(keyframes), self._read(keyframes)
-        self.flow_scale = colours.flow_scale(self._keys["flow"]) if "flow" in self.names else None
-        self._ranges = {
-            name: colours.near_range(self._keys[name]) for name in ("disparity", "depth") if name in self.names
+        self.meanings = meanings = meanings_of(row)
+        drawn = [
+            name for name in meanings if _is_drawn(meanings[name]) and name in (row if columns is None else columns)
+        ]
+        drawn = sorted((name for name in drawn if len(row[name])), key=lambda name: _ORDER.index(meanings[name].kind))
+        poses = [name for name in drawn if meanings[name].kind is POSE]
+        self.poses = set(poses)
+        self.cameras = {name.removesuffix("c2w").rstrip("_") or "source": np.asarray(row[name]) for name in poses}
+        self.names = list(dict.fromkeys(CAMERAS if name in poses else name for name in drawn))
+        self._maps = [name for name in drawn if meanings[name].kind.is_map]
+
+        own_grids = (meanings[name].own_size(row[name]) for name in self._maps)
+        self.hw = next(iter(stated_sizes(row, meanings).values()), None) or next(own_grids, None) or (9, 16)
+        height, width = (max(1, round(side * length / max(self.hw))) for length in self.hw)
+        self.size = height, width
+        self.keyframes = list(keyframes)
+        self._key_thumbnails = self._read(keyframes)
+        self.palettes: dict[str, Palette] = {
+            name: palette for name in self._maps if (palette := meanings[name].kind.palette(self._key_thumbnails[name]))
         }
-        if "tracks" in self.names:
-            self._tracks = np.asarray(row["tracks"]) * np.divide(self.size, self.hw)[::-1]
-            self._visible = np.asarray(row.get("tracks_visible", np.ones(self._tracks.shape[:2], bool)))
+        self._tracks = {name: self._read_tracks(name) for name in drawn if meanings[name].kind is TRACKS}
+
+    def partner(self, name: str) -> str | None:
+        """The column of the row that this one goes with."""
+        return partner_of(name, self.meanings, self.meanings) if self.meanings[name].partner else None
+
+    def _validity(self, name: str) -> str | None:
+        partner = self.partner(name)
+        return partner if partner and self.meanings[partner].kind is MASK else None
+
+    def _read_tracks(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """(Q, T, 2) in a panel's pixels, and (Q, T) where they are seen."""
+        tracks = np.asarray(self.row[name]) * np.divide(self.size, self.hw)[::-1]
+        partner = self.partner(name)
+        return tracks, np.asarray(self.row[partner]) if partner else np.ones(tracks.shape[:2], bool)
 
     def _read(self, frames: Sequence[int]) -> dict[str, np.ndarray]:
-        def small(name: str) -> np.ndarray:
-            array = self.row[name]
-            if array.reference.format == "exr":
-                block = np.stack([_depth_or_blank(array, frame) for frame in frames])
-            else:
-                block = array[[min(frame, len(array) - 1) for frame in frames]]  # the last frame repeats the last flow
-            if name.endswith("video"):
-                return resample.filter_pictures(block, self.size)
-            size = self.size
-            if name == "depth":  # DynPose's has a shape of its own
-                size = ImageOps.contain(Image.new("1", block.shape[:0:-1]), size[::-1]).size[::-1]
-            block = resample.sample(block, *map(resample.nearest, block.shape[1:3], size))
-            return colours.nearness(block, depth=name == "depth") if name in ("disparity", "depth") else block
+        names = [*self._maps, *filter(None, map(self._validity, self._maps))]
+        remote = any(self.row[name].remote for name in names)
+        return dict(zip(names, parallel_map(lambda name: self._thumbnails(name, frames), names, remote=remote)))
 
-        names = [name for name in self.names if name not in ("cameras", "tracks")]
-        names += ["flow_valid"] * ("flow" in names and "flow_valid" in self.row)
-        return dict(
-            zip(names, parallel_map(small, names, remote=any(self.row[name].reference.remote for name in names)))
-        )
+    def _thumbnails(self, name: str, frames: Sequence[int]) -> np.ndarray:
+        array, meaning, size = self.row[name], self.meanings[name], self.size
+        frames = [min(frame, len(array) - 1) for frame in frames]  # the last frame repeats the last flow
+        if isinstance(array.format, FrameFormat) and array.format.has_bad_frames:
+            block = np.stack([_frame_or_blank(array, frame) for frame in frames])
+        else:
+            block = array[frames]
+        if not meaning.aligned:  # its canvas has a shape of its own
+            width, height = ImageOps.contain(Image.new("1", (block.shape[2], block.shape[1])), size[::-1]).size
+            size = height, width
+        assert isinstance(meaning.kind, Map)
+        return meaning.kind.thumbnails(block, size)
 
     def draw(self, frames: Sequence[int]) -> Pictures:
         """Every panel at these frames."""
-        data = self._keys if list(frames) == self.keyframes else self._read(frames)
-        return {name: [self._picture(name, data, at, frame) for at, frame in enumerate(frames)] for name in self.names}
+        thumbnails = self._key_thumbnails if list(frames) == self.keyframes else self._read(frames)
+        pictures: Pictures = {name: [] for name in self.names}
+        for position, frame in enumerate(frames):
+            current = {name: block[position] for name, block in thumbnails.items()}
+            for name in self.names:
+                pictures[name].append(self._picture(name, current, frame))
+        return pictures
 
-    def _picture(self, name: str, data: dict[str, np.ndarray], at: int, frame: int) -> Image.Image:
-        if name == "cameras":
+    def _picture(self, name: str, thumbnails: dict[str, np.ndarray], frame: int) -> Image.Image:
+        if name == CAMERAS:
             return draw_cameras(self.cameras, self.size, frame)
-        if name == "tracks":
-            ground = data["video"][at] // 2 if "video" in data else np.full((*self.size, 3), colours.NOTHING, np.uint8)
-            draw_tracks(picture := Image.fromarray(ground), self._tracks, self._visible, frame)
+        if name in self._tracks:
+            videos = (thumbnails[other] // 2 for other in self._maps if self.meanings[other].kind is VIDEO)
+            picture = Image.fromarray(next(videos, np.full((*self.size, 3), NOTHING, np.uint8)))
+            draw_tracks(picture, *self._tracks[name], frame)
             return picture
-        pixels = data[name][at]
-        if name == "flow":
-            pixels = colours.flow_colours(
-                pixels, self.flow_scale or 1, data["flow_valid"][at] if "flow_valid" in data else None
-            )
-        elif name in self._ranges:
-            pixels = colours.near_colours(pixels, *self._ranges[name])
-        elif name in MASKS:
-            pixels = np.where(pixels[..., None], (235, 235, 235), colours.NOTHING).astype(np.uint8)
-        return ImageOps.pad(Image.fromarray(pixels), self.size[::-1], color=colours.NOTHING)
+        pixels = self.palettes[name].colour(thumbnails[name], thumbnails.get(self._validity(name) or ""))
+        return ImageOps.pad(Image.fromarray(pixels), self.size[::-1], color=NOTHING)

@@ -7,30 +7,30 @@ from typing import Any
 from PIL import Image
 
 from datasets4d.kinds.drawing import draw_cameras
-from datasets4d.viz.panels import Panels
+from datasets4d.sets.columns import Preview
+from datasets4d.viz.panels import CAMERAS, Panels
 
 SIDE = 288
-_OF_PANEL = {
-    "video": "preview_video",
-    "target_video": "preview_target",
-    "flow": "preview_flow",
-    "disparity": "preview_depth",
-    "depth": "preview_depth",
-    "tracks": "preview_tracks",
-}
+CAMERAS_HW = (160, SIDE)
+
+Embedded = dict[str, Any]  # a value of `datasets.Image`
 
 
-def _embedded(picture: Image.Image, format: str, **options: Any) -> dict[str, Any]:
-    picture.save(stream := io.BytesIO(), format, **options)
+def _embedded(picture: Image.Image, format: str, **options: Any) -> Embedded:
+    stream = io.BytesIO()
+    picture.save(stream, format, **options)
     return {"bytes": stream.getvalue(), "path": None}
 
 
-def previews(row: Mapping[str, Any], wanted: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """The wanted previews that the row has the columns for, as values of `datasets.Image`. Only one frame is read."""
-    # The middle shows motion and a target's own view. With neither, the first frame saves decoding half a video.
-    frame = [(row["num_frames"] or 1) // 2 if "preview_flow" in wanted or row.get("target_video") is not None else 0]
-    panels = Panels(row, frame, SIDE, [panel for panel, name in _OF_PANEL.items() if name in wanted])
-    found = {_OF_PANEL[panel]: _embedded(only, "JPEG", quality=80) for panel, (only,) in panels.draw(frame).items()}
-    if "preview_cameras" in wanted and panels.cameras:
-        found["preview_cameras"] = _embedded(draw_cameras(panels.cameras, (160, SIDE)), "PNG", compress_level=3)
-    return found
+def draw_previews(row: Mapping[str, Any], previews: Sequence[Preview], frame: int) -> dict[str, Embedded]:
+    """Those of the previews that the row has the columns for, by name. Only one frame is read."""
+    panels = Panels(row, [frame], SIDE, [column for preview in previews for column in preview.columns])
+    cameras, panels.names = panels.cameras, [name for name in panels.names if name != CAMERAS]
+    pictures = panels.draw([frame])
+    drawn = {}
+    for preview in previews:
+        if shown := [column for column in preview.columns if column in pictures]:
+            drawn[preview.name] = _embedded(pictures[shown[0]][0], "JPEG", quality=80)
+        elif panels.poses.intersection(preview.columns):  # whole paths, and not one frame of them
+            drawn[preview.name] = _embedded(draw_cameras(cameras, CAMERAS_HW), "PNG", compress_level=3)
+    return drawn

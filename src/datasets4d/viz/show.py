@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from datasets4d.io.atomic import replacing
-from datasets4d.kinds.colours import flow_key
+from datasets4d.kinds.base import PER_FRAME
 from datasets4d.kinds.drawing import INK, font
 from datasets4d.runtime.errors import DataError
-from datasets4d.viz.panels import Panels
+from datasets4d.viz.panels import CAMERAS, Panels
 
 KEYFRAMES, SIDE, BLOCK = 5, 288, 16
 _GAP, _CAPTION, _TITLE, _KEY = 6, 18, 26, 44
@@ -26,7 +26,7 @@ def show(row: Mapping[str, Any], path: Path) -> None:
     """Write a PNG of a few frames or an MP4 of them all, as the name's ending says."""
     if path.suffix.lower() not in (".png", ".mp4"):
         raise ValueError(f"{path}: the name must end in .png or .mp4")
-    count = row["num_frames"] or 1
+    count = row.get("num_frames") or 1
     panels = Panels(row, np.unique(np.linspace(0, count - 1, KEYFRAMES).astype(int)).tolist(), SIDE)
     if not panels.names:
         raise DataError(
@@ -37,7 +37,7 @@ def show(row: Mapping[str, Any], path: Path) -> None:
             _write_video(partial, panels, count)
         else:
             lines = _cells(panels, panels.keyframes)
-            if "target_video" in panels.names or "cameras" in panels.names:  # source beside target
+            if CAMERAS in panels.names:  # source beside target
                 lines = [list(line) for line in zip(*lines)]
             _page(row["case"], lines).save(partial)
 
@@ -46,15 +46,24 @@ def _cells(panels: Panels, frames: Sequence[int]) -> list[list[Cell]]:
     """A line for each panel, with a captioned picture for each frame."""
     lines = []
     for name, pictures in panels.draw(frames).items():
-        times = panels.row.get({"video": "time", "target_video": "target_time"}.get(name, ""))
-        captions = [f"{name}  {frame}" + ("" if times is None else f"  (time {times[frame]})") for frame in frames]
-        if name == "flow":
-            steps = [min(frame, len(panels.row["flow"]) - 1) for frame in frames]
-            captions = [f"flow  {step} to {step + 1}  (rim: {panels.flow_scale:g} px)" for step in steps]
+        palette = panels.palettes.get(name)
+        if palette and palette.key:
             for picture in pictures:
-                picture.paste(Image.fromarray(flow_key(_KEY)), (picture.width - _KEY, 0))
-        lines.append(list(zip(captions, pictures)))
+                picture.paste(Image.fromarray(palette.key(_KEY)), (picture.width - _KEY, 0))
+        lines.append([(_caption(panels, name, frame), picture) for frame, picture in zip(frames, pictures)])
     return lines
+
+
+def _caption(panels: Panels, name: str, frame: int) -> str:
+    if name == CAMERAS:
+        return f"{name}  {frame}"
+    step = min(frame, len(panels.row[name]) - 1)
+    parts = [name, f"{step} to {step + 1}" if panels.meanings[name].short_by else str(frame)]
+    if (times := panels.partner(name)) and panels.meanings[times].kind is PER_FRAME:
+        parts.append(f"(time {panels.row[times][frame]})")
+    if name in panels.palettes and panels.palettes[name].note:
+        parts.append(f"({panels.palettes[name].note})")
+    return "  ".join(parts)
 
 
 def _page(title: str, lines: Sequence[Sequence[Cell]]) -> Image.Image:

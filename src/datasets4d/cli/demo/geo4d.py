@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datasets4d.cli.demo import writers
-from datasets4d.formats.keyframes import PATHS, camera_path
-from datasets4d.sets.geo4d.names import PATTERNS
+from datasets4d.formats.keyframes import camera_path
+from datasets4d.kinds.camera_paths import PATHS
+from datasets4d.sets.geo4d.facts import PATTERNS
 
 FRAMES = 13
 CAPTION = "Generated sample: a ball bounces on a tiled floor."

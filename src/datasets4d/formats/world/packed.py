@@ -10,7 +10,7 @@ import h5py
 import hdf5plugin  # noqa: F401  (registers Zstd)
 import numpy as np
 
-from datasets4d.formats.hdf5 import H5_ERRORS, member
+from datasets4d.formats.hdf5_layout import H5_ERRORS, member
 from datasets4d.formats.world.files import Archive, BorrowedFile, Rows, Series
 from datasets4d.formats.world.npz_archive import NpzArchive
 from datasets4d.io.files import File, LocalFile

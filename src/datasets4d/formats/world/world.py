@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datasets4d.formats import mp4_index
+from datasets4d.formats.mp4_index import index_of
 from datasets4d.formats.world.camera import read_camera
 from datasets4d.formats.world.files import Archive, WorldFiles, archives
 from datasets4d.formats.world.folder import FolderWorld
@@ -104,9 +104,9 @@ def _mesh_archives(files: WorldFiles) -> dict[int, Archive]:
 def _measure_video(files: WorldFiles) -> tuple[int, int, int, float]:
     """The frame count, height, width and frame rate of `render.mp4`. No frame is decoded."""
     with files.open("render.mp4") as file:
-        video = mp4_index.describe(file)
-    frames, height, width, _ = video["shape"]
-    if not (height and width and video["fps"]):
+        video = index_of(file)
+    frames, height, width, _ = video.shape
+    if not (height and width and video.fps):
         raise DataError(f"{file.name}: the video states no frame size or no frame rate")
     limits.check_array(file.name, (height, width), np.float32, limits.FRAME_BYTES)
-    return frames, height, width, video["fps"]
+    return frames, height, width, video.fps

@@ -1,1 +1,50 @@
 """geo4d_evals."""
+
+from datasets4d.io import Source
+from datasets4d.sets.base import CaseSet
+from datasets4d.sets.catalog import Catalog, LoadOptions, Row
+from datasets4d.sets.findings import Findings
+from datasets4d.sets.geo4d import facts
+from datasets4d.sets.geo4d.catalog import Geo4dCatalog
+from datasets4d.sets.geo4d.columns import COLUMNS, PREVIEWS
+from datasets4d.sets.geo4d.manifest import Manifest, find_set, named_set
+
+
+class Geo4d(CaseSet):
+    name = "geo4d"
+    configs = tuple(facts.FACTS)
+    columns = COLUMNS
+    previews = PREVIEWS
+    repo = facts.REPO
+    card_text = facts.CARD_TEXT
+    rows_per_part = 120
+
+    def configs_in(self, source: Source) -> list[str]:
+        folders = {config: find_set(source, config) for config in self.configs}
+        return [
+            config for config, folder in folders.items() if folder or (folder == "" and named_set(source) == config)
+        ]
+
+    def open(self, config: str, source: Source, options: LoadOptions) -> Catalog:
+        return Geo4dCatalog(Manifest(source, config, options.names), options)
+
+    def open_for_check(self, config: str, source: Source, options: LoadOptions, findings: Findings) -> Catalog:
+        return Geo4dCatalog(Manifest(source, config, options.names, findings.faults), options)
+
+    def check_row(self, config: str, row: Row, findings: Findings) -> None:
+        from datasets4d.sets.geo4d import checks  # it needs SciPy, which loading does not
+
+        checks.check_cameras(config, row, findings)
+
+    def check_catalog(self, catalog: Catalog, rows: list[Row], findings: Findings) -> None:
+        from datasets4d.sets.geo4d import checks
+
+        assert isinstance(catalog, Geo4dCatalog)
+        checks.check_set(catalog, rows, findings)
+
+    def preview_frame(self, row: Row) -> int:
+        """The middle shows a target's own view. Without one, the first frame saves decoding half a video."""
+        return 0 if row["target_video"] is None else super().preview_frame(row)
+
+
+GEO4D = Geo4d()

@@ -12,8 +12,9 @@ from datasets4d.io.source import inside, join
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
-from datasets4d.sets.geo4d.names import NameTable, Overrides, summary
-from datasets4d.sets.schema import GEO4D
+from datasets4d.sets.catalog import Overrides
+from datasets4d.sets.geo4d.facts import FACTS
+from datasets4d.sets.geo4d.names import NameTable, summary
 
 MANIFEST = "manifest.json"
 MEANINGS = ("dynamic", "background", "sky", "valid", "covisible")
@@ -32,7 +33,7 @@ class Entry(NamedTuple):
 
 def named_set(source: Source) -> str | None:
     """The set that a source's own name says it is."""
-    return next((config for config in GEO4D if config in source.name.lower()), None)
+    return next((config for config in FACTS if config in source.name.lower()), None)
 
 
 def find_set(source: Source, config: str) -> str | None:
@@ -135,7 +136,7 @@ class Manifest:
         """One camera file speaks for the set, so that a row costs none."""
         path = join(self.entries[case].source, self.names["camera_file"][0])
 
-        def learn(file: Any) -> list[dict[str, Any]]:
+        def read_settings(file: Any) -> list[dict[str, Any]]:
             document = read_json(file)
             first = cameras.records(file.name, document, self.names["camera_frames"][0])[0]
             return [
@@ -143,7 +144,7 @@ class Manifest:
             ]
 
         with self.source.open(path) as file:
-            root, first = file.cached(f"settings {self.names['camera_frames'][0]}", learn)
+            root, first = file.cached(f"settings {self.names['camera_frames'][0]}", read_settings)
             for role in ("height", "width"):
                 if self.names.find(role, root, first) is None:
                     raise self.names.missing(file.name, role, root | first)

@@ -1,40 +1,16 @@
-"""What geo4d_evals' card states about each set, and every name that it does not state and that is assumed."""
+"""Every name that geo4d_evals' card does not state, and that is therefore assumed."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 from datasets4d.formats.cameras import KEYS
-from datasets4d.io import Location
 from datasets4d.io.files import LocalFile, read_json
 from datasets4d.runtime.errors import DataError, unknown
 from datasets4d.runtime.selection import as_list
 from datasets4d.runtime.text import abbreviate
-from datasets4d.sets.schema import ANALYSIS
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What the card says of one set."""
-
-    category: str
-    time_structure: str
-    camera_origin: str
-    caption_origin: str
-    sources: int
-    cases: int
-    paired: int
-
-
-SETS = {
-    "camxtime": Facts("multi_view_novel_time", "retimed", "grid", "original", 31, 217, 217),
-    "dycheck": Facts("multi_view", "synchronized", "capture", "generated", 20, 20, 13),
-    "dynpose": Facts("monocular", "original", "reconstruction", "original", 377, 4524, 0),
-    "spatialvid": Facts("monocular", "subsampled", "reconstruction", "generated", 200, 2400, 0),
-    "vista4d": Facts("monocular", "original", "designed", "original", 51, 110, 0),
-}
-PATTERNS = ("backward", "zigzag", "slowmo", "fastmo", "bullettime_early", "bullettime_mid", "bullettime_late")
+from datasets4d.sets.catalog import Overrides
+from datasets4d.sets.geo4d.columns import ANALYSIS
 
 # Each role has the names that are tried for it, in order. File names are glob patterns within a sequence's folder.
 NAMES: dict[str, tuple[str, ...]] = {
@@ -91,8 +67,6 @@ NAMES: dict[str, tuple[str, ...]] = {
     "fsff_intrinsics": ("intrinsics_fsff",),
     **{role: (key,) for role, key in KEYS.items()},
 }
-
-Overrides = Mapping[str, str | Sequence[str]] | Location | None
 
 
 class NameTable(dict[str, tuple[str, ...]]):

@@ -5,7 +5,11 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 from typing import Any
 
-from datasets4d.formats.cameras import KEYS, natural
+from datasets4d.formats.base import Format
+from datasets4d.formats.cameras import CAMERAS, KEYS, natural
+from datasets4d.formats.mp4 import MP4
+from datasets4d.formats.npz import NPZ
+from datasets4d.formats.png import PNG
 from datasets4d.formats.reference import Reference
 from datasets4d.io import File
 from datasets4d.io.files import read_json
@@ -49,12 +53,16 @@ class SequenceFolder:
     def _open(self, path: str) -> File:
         return self.manifest.source.open(join(self.folder, path), self.files[path])
 
-    def reference(self, format: str, path: str, **fields: Any) -> Reference:
-        """To a file, or to a folder of PNGs."""
-        if format == "png":
-            names = sorted(self.png_folders[path], key=natural)
-            fields |= {"names": names, "lengths": [self.files[join(path, name)] for name in names]}
-        return Reference(format, self.manifest.source.uri, join(self.folder, path), size=self.files.get(path), **fields)
+    def reference(self, format: Format, path: str, **fields: Any) -> Reference:
+        """A reference to one of the folder's files."""
+        return format.reference(self.manifest.source.uri, join(self.folder, path), size=self.files[path], **fields)
+
+    def _frames(self, path: str, file_format: Format, **fields: Any) -> Reference:
+        """A reference to a folder of PNGs, or else to a file of the other format."""
+        if path not in self.png_folders:
+            return self.reference(file_format, path, **fields)
+        sizes = {name: self.files[join(path, name)] for name in sorted(self.png_folders[path], key=natural)}
+        return PNG.folder(self.manifest.source.uri, join(self.folder, path), sizes, **fields)
 
     @cached_property
     def pictures(self) -> Reference:
@@ -79,7 +87,7 @@ class SequenceFolder:
                 f"{summary({*self.others, *(f'{path}/' for path in self.png_folders)})}. "
                 'To choose among several, pass names={"pictures": "<name>"}'
             )
-        return self.reference("png" if found[0] in self.png_folders else "mp4", found[0], dtype="uint8")
+        return self._frames(found[0], MP4, dtype="uint8")
 
     @cached_property
     def camera(self) -> Reference:
@@ -104,20 +112,20 @@ class SequenceFolder:
         if held[0] in self.files and not held[0].endswith(".npz"):
             raise DataError(f"{self.name}/{held[0]}: a mask must be a folder of numbered PNGs or an npz of one array")
         convert = "zero" if meaning == "background" else "nonzero"
-        return self.reference("png" if held[0] in self.png_folders else "npz", held[0], dtype="bool", convert=convert)
+        return self._frames(held[0], NPZ, dtype="bool", convert=convert)
 
     @cached_property
     def caption(self) -> str | None:
         """The text of the caption file."""
 
-        def learn(file: File) -> str:
+        def read_text(file: File) -> str:
             with as_data_error(file.name, "not UTF-8 text", UnicodeDecodeError):
                 return io.TextIOWrapper(io.BytesIO(file.read_all(limits.TEXT_BYTES)), "utf-8-sig").read().strip()
 
         if (path := self.find("caption_file")) is None:
             return None
         with self._open(path) as file:
-            return file.cached("text", learn)
+            return file.cached("text", read_text)
 
     @cached_property
     def mapping(self) -> Any:
@@ -150,7 +158,7 @@ class SequenceFolder:
 
 
 def camera_reference(manifest: Manifest, path: str, size: int | None = None) -> Reference:
-    """To a camera file, with its keys if the user has renamed any."""
+    """A reference to a camera file, with its keys if the user has renamed any."""
     keys = [manifest.names[role][0] for role in KEYS]
     renamed = None if keys == list(KEYS.values()) else keys
-    return Reference("transforms", manifest.source.uri, path, size=size, dtype="float64", names=renamed)
+    return CAMERAS.reference(manifest.source.uri, path, size=size, dtype="float64", names=renamed)

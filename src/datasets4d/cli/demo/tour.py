@@ -1,4 +1,4 @@
-"""`datasets4d demo`."""
+"""Writing the sample and streaming it."""
 
 import shlex
 import shutil
@@ -19,7 +19,7 @@ from datasets4d.clips.windows import Clips
 from datasets4d.hf.loading import load_dataset
 from datasets4d.runtime import text
 from datasets4d.runtime.threads import cores
-from datasets4d.sets.schema import CONFIGS
+from datasets4d.sets.registry import all_configs
 
 LABEL = "GENERATED.txt"
 _NOTICE = (
@@ -60,7 +60,9 @@ def demo(keep: Path | None) -> None:
     with ExitStack() as stack:
         folder = keep or Path(stack.enter_context(TemporaryDirectory()))
         write_sample(folder)
-        streams = {name: load_dataset(folder, name, split="test", streaming=True) for name in CONFIGS}
+        streams: dict[str, Any] = {
+            name: load_dataset(folder, name, split="test", streaming=True) for name in all_configs()
+        }
         rows = {name: list(stream) for name, stream in streams.items()}
         print(
             text.table(

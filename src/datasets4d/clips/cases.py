@@ -1,0 +1,141 @@
+"""One case as `Clips` holds it: its chosen columns, and reading a window of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from datasets4d.clips.clip import Clip, is_array, is_numbers, picture_size, stated_sizes, unaligned, unknown_kind
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.kinds import Meaning, Size
+from datasets4d.kinds.warp import Warp
+from datasets4d.runtime.threads import parallel_map
+
+
+@dataclass
+class Case:
+    """All that can be wrong with a case's columns is refused when it is made."""
+
+    name: str
+    values: dict[str, Any]
+    meanings: dict[str, Meaning]  # of the arrays among `values`
+    frames: int
+    sizes: dict[str, Size]  # the picture's size, by each column of the whole row that states it
+    size: Size | None  # that the clips are brought to
+    warp: Warp | None = None  # for the columns that change
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        row: Mapping[str, Any],
+        meanings: Mapping[str, Meaning],
+        columns: Sequence[str],
+        *,
+        cut: bool,
+        size: Size | None,
+    ) -> "Case":
+        """The `columns` of a row whose arrays have these `meanings`. With `cut`, its clips are windows."""
+        values: dict[str, Any] = {column: row.get(column) for column in columns}
+        chosen = {column: meanings[column] for column in columns if column in meanings}
+        for column, meaning in chosen.items():
+            if size and not meaning.aligned:
+                raise unaligned(column)
+            if meaning.aligned and _is_measured(values[column]):
+                meaning.require_fit(column, values[column].shape)
+        frames = _count_frames(name, row, meanings, chosen)
+        for column in values.keys() - chosen.keys():
+            per_frame_list = is_numbers(values[column]) and len(values[column]) in (frames, frames - 1)
+            if (cut and per_frame_list) or ((cut or size) and is_array(values[column])):
+                raise unknown_kind(column)
+
+        case = cls(name, values, chosen, frames, stated_sizes(row, meanings), size)
+        changing = {column: meaning for column, meaning in chosen.items() if case._changes(meaning)}
+        if changing:
+            hw = picture_size(values, changing, case.sizes if size else _own_first(case.sizes, chosen))
+            if hw is None and any(meaning.kind.on_pixels for meaning in changing.values()):
+                raise ValueError(
+                    f"Nothing in case {name!r} tells the picture's size. Keep `height` and `width` in its row"
+                )
+            case.warp = Warp.resize(hw, size or hw) if hw else None
+        return case
+
+    def _changes(self, meaning: Meaning) -> bool:
+        return meaning.kind.stretches or (self.size is not None and meaning.kind.follows_picture)
+
+    @property
+    def remote(self) -> bool:
+        """Whether reading a window waits for the network."""
+        return any(isinstance(value, LazyArray) and value.remote for value in self.values.values())
+
+    def plain_window(self, column: str, count: int) -> tuple[tuple[int, ...], np.dtype] | None:
+        """The shape and dtype of a window of `count` frames that is just its stored frames, and else None."""
+        value, meaning = self.values[column], self.meanings.get(column)
+        if meaning is None or meaning.time_axis != 0 or self._changes(meaning):
+            return None
+        if not (isinstance(value, LazyArray) and value.framed and value.dtype.isnative):
+            return None
+        return (count - meaning.short_by, *value.shape[1:]), value.dtype
+
+    def clip(self, start: int, stop: int, places: Mapping[str, np.ndarray]) -> Clip:
+        """The frames from `start` up to `stop`. A plain window is decoded into its array in `places`, if it has one."""
+
+        def read(column: str) -> Any:
+            if column in places:
+                return self.values[column].read(range(start, start + len(places[column])), places[column])
+            return self._read(column, start, stop)
+
+        columns = list(self.values)
+        clip = Clip(case=self.name, start=start)
+        clip.update(zip(columns, parallel_map(read, columns, remote=self.remote)))
+        clip.meanings = {
+            column: meaning.after(self.warp) if self.warp and self._changes(meaning) else meaning
+            for column, meaning in self.meanings.items()
+        }
+        clip.case_sizes = {"the clip": self.size} if self.size else self.sizes
+        clip |= {name: side for name, side in zip(("height", "width"), self.size or ()) if name in clip}
+        return clip
+
+    def _read(self, column: str, start: int, stop: int) -> Any:
+        value, meaning = self.values[column], self.meanings.get(column)
+        if meaning is None:
+            return np.array(value) if isinstance(value, LazyArray | np.ndarray) else value
+        warp = self.warp if self._changes(meaning) else None
+        if not isinstance(value, LazyArray):
+            window = np.array(np.asarray(value)[meaning.window(start, stop)])
+            return meaning.warp(window, warp) if warp else window
+        frames = range(start, stop - meaning.short_by)
+        if warp and meaning.kind.is_map and meaning.time_axis == 0 and len(frames) > value.block:
+            return np.concatenate([meaning.warp(block, warp) for _, block in value.blocks(frames)])
+        window = value[meaning.window(start, stop)]
+        return meaning.warp(window, warp) if warp else window
+
+
+def _own_first(sizes: Mapping[str, Size], chosen: Mapping[str, Meaning]) -> dict[str, Size]:
+    return dict(sorted(sizes.items(), key=lambda item: item[0] not in chosen))
+
+
+def _is_measured(value: Any) -> bool:
+    """Whether its shape is known without opening a file."""
+    return not isinstance(value, LazyArray) or None not in (value.reference.shape, value.reference.dtype)
+
+
+def _count_frames(
+    case: str, row: Mapping[str, Any], meanings: Mapping[str, Meaning], chosen: Mapping[str, Meaning]
+) -> int:
+    """T. The chosen columns must agree on it, and a user's own arrays with their case too."""
+    timed = {name: meaning for name, meaning in meanings.items() if meaning.time_axis is not None}
+    counts = {name: meaning.count_frames(row[name]) for name, meaning in timed.items() if name in chosen}
+    if not any(timed[name].origin for name in counts):  # none of ours speaks for the case
+        ours = [name for name, meaning in timed.items() if meaning.origin] or ([] if counts else list(timed))
+        if row.get("num_frames") is not None:
+            counts["num_frames"] = int(row["num_frames"])
+        elif ours:
+            counts[ours[0]] = timed[ours[0]].count_frames(row[ours[0]])
+    if len(set(counts.values())) > 1:
+        raise ValueError(
+            f"The columns of case {case!r} are on timelines of different lengths: {counts}. Flow has an entry for each "
+            "of the T - 1 steps, and the other kinds for each of the T frames, unless `axes` says otherwise"
+        )
+    return next(iter(counts.values()), 0)

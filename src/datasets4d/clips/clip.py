@@ -1,0 +1,123 @@
+"""A clip, and finding out what its columns mean and how large its picture is."""
+
+import numbers
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.kinds import Meaning, Size
+from datasets4d.sets.registry import columns_named
+
+
+class Clip(dict[str, Any]):
+    """A dict of NumPy arrays that also knows what they mean."""
+
+    meanings: Mapping[str, Meaning] = {}
+    case_sizes: Mapping[str, Size] = {}  # the picture's size, by the columns of its case that state one
+
+
+def is_array(value: Any) -> bool:
+    """Whether the value is a lazy array, a NumPy array or a tensor with an axis, or nested lists of numbers."""
+    if isinstance(value, LazyArray):
+        return True
+    if isinstance(value, list):
+        return bool(value) and (is_numbers(value[0]) or is_array(value[0]))
+    return getattr(value, "ndim", 0) > 0 and getattr(value.dtype, "kind", "f") in "biuf"
+
+
+def is_numbers(value: Any) -> bool:
+    """Whether the value is a flat list of numbers."""
+    return isinstance(value, list) and bool(value) and isinstance(value[0], numbers.Number)
+
+
+def meaning_of(name: str, row: Mapping[str, Any], declared: Mapping[str, Meaning] | None = None) -> Meaning | None:
+    """What a value means: by the array itself, by its clip or its dataset's features, or by our name for it."""
+    value = row[name]
+    if isinstance(value, LazyArray) and value.meaning:
+        return value.meaning
+    if not is_array(value):
+        return None
+    meaning = (declared or getattr(row, "meanings", {})).get(name) or _meaning_by_name(name, row)
+    if meaning and isinstance(value, LazyArray) and value.reference.grid:
+        return meaning._replace(grid=value.reference.grid)
+    return None if isinstance(value, list) else meaning
+
+
+def _meaning_by_name(name: str, row: Mapping[str, Any]) -> Meaning | None:
+    meanings = [column.meaning for column in columns_named(name, row) if column.meaning]
+    if "video" in row or "height" in row:
+        # Both sets have a `depth`, and only one is on the video's grid. Here its size will be compared with that grid.
+        meanings.sort(key=lambda meaning: not meaning.aligned)
+    return next(iter(meanings), None)
+
+
+def meanings_of(row: Mapping[str, Any], declared: Mapping[str, Meaning] | None = None) -> dict[str, Meaning]:
+    """The meaning of each array that has one."""
+    found = ((name, meaning_of(name, row, declared)) for name, value in row.items() if value is not None)
+    return {name: meaning for name, meaning in found if meaning}
+
+
+def stated_sizes(row: Mapping[str, Any], meanings: Mapping[str, Meaning]) -> dict[str, Size]:
+    """The picture's size, by each column that states it."""
+    sizes = {}
+    for name, meaning in meanings.items():
+        fits = meaning.aligned and (not meaning.kind.is_map or meaning.fits(row[name].shape, widths=False))
+        if fits and meaning.kind.on_pixels and (size := meaning.picture_size(row[name])):
+            sizes[name] = size
+    height, width = row.get("height"), row.get("width")
+    if height is not None and width is not None and height > 0:  # a format turns None into NaN
+        sizes["height and width"] = (int(height), int(width))
+    return sizes
+
+
+def picture_size(
+    values: Mapping[str, Any], meanings: Mapping[str, Meaning], case_sizes: Mapping[str, Size]
+) -> Size | None:
+    """The size of the picture that the arrays in `values` are on. A doubt is an error, and None is no answer at all.
+
+    The arrays' own word decides. The rest of their case is asked when they have none, or when one of them holds
+    positions without saying on which grid.
+    """
+    own = stated_sizes({name: values[name] for name in meanings}, meanings)
+    unplaced = [name for name, meaning in meanings.items() if meaning.needs_picture_size]
+    if len(set(own.values())) > 1:
+        raise ValueError(f"The columns are on different grids, so they cannot move together: {_listed(own)}")
+    sizes = {**case_sizes, **own}
+    if unplaced and len(set(sizes.values())) != 1:
+        others = f"the others disagree: {_listed(sizes)}" if sizes else "no other column does"
+        raise ValueError(
+            f"{unplaced[0]!r} does not say which grid its pixels are on, and {others}. Give the row a true `height` "
+            "and `width`, or state the grid with datasets4d.array(values, kind, grid=(height, width))"
+        )
+    own_grids = (meaning.own_size(values[name]) for name, meaning in meanings.items())
+    stated = (meaning.grid.hw for meaning in meanings.values())
+    return next(filter(None, (*own.values(), *case_sizes.values(), *stated, *own_grids)), None)
+
+
+def _listed(sizes: Mapping[str, Size]) -> str:
+    return ", ".join(f"{name!r} has {height} x {width}" for name, (height, width) in sizes.items())
+
+
+def partner_of(name: str, meanings: Mapping[str, Meaning], candidates: Collection[str]) -> str | None:
+    """Which of the `candidates` a column goes with, if that is clear. A partner is found after a rename too."""
+    wanted = meanings[name].partner
+    if wanted in candidates:
+        return wanted
+    found = [other for other in candidates if meanings[other].origin == wanted]
+    return found[0] if len(found) == 1 else None
+
+
+def unknown_kind(name: str) -> ValueError:
+    """The error for an array that would have to be cut or resized, and whose kind nothing tells."""
+    return ValueError(
+        f"{name!r} is an array of unknown kind, so it cannot be cut or resized with the others. Give it one with "
+        'datasets4d.array(values, kind), such as "depth", or "fixed" to leave it as it is; or leave it out of `columns`'
+    )
+
+
+def unaligned(name: str) -> ValueError:
+    """The error for a column that cannot follow the picture."""
+    return ValueError(
+        f"{name!r} is not on the video's pixel grid and nothing records how the two relate, so it cannot be resized, "
+        "cropped or flipped with the video. Leave it out of `columns`"
+    )

@@ -1,0 +1,30 @@
+"""Every format."""
+
+from datasets4d.formats.base import Format
+from datasets4d.formats.cameras import CAMERAS
+from datasets4d.formats.exr import EXR
+from datasets4d.formats.hdf5 import HDF5
+from datasets4d.formats.inline import INLINE
+from datasets4d.formats.mp4 import MP4
+from datasets4d.formats.npy import NPY
+from datasets4d.formats.npz import NPZ
+from datasets4d.formats.png import PNG
+from datasets4d.formats.reference import Reference
+from datasets4d.runtime.errors import DataError
+
+FORMATS: dict[str, Format] = {format.name: format for format in (HDF5, NPZ, NPY, MP4, PNG, EXR, CAMERAS, INLINE)}
+
+
+def format_of(reference: Reference) -> Format:
+    """The format that a reference names."""
+    if reference.format not in FORMATS:
+        raise DataError(f"{reference.name}: {reference.format!r} is not one of {', '.join(FORMATS)}")
+    return FORMATS[reference.format]
+
+
+def format_for_path(path: str) -> Format:
+    """The format that describes files with this ending."""
+    for format in FORMATS.values():
+        if path.endswith(format.suffixes):
+            return format
+    raise DataError(f"{path}: no format has files with this ending")

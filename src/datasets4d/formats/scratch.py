@@ -1,0 +1,72 @@
+"""Temporary files for the arrays that a user makes.
+
+A file goes when its array does. Once a table or a pickle refers to it, it stays until the program ends. Worker
+processes write into their parent's folder, so that their results outlive them.
+"""
+
+import atexit
+import hashlib
+import multiprocessing
+import os
+import shutil
+import sys
+import tempfile
+import uuid
+import weakref
+from pathlib import Path
+from typing import Any
+
+FOLDER_NAME = "datasets4d-arrays"  # of each folder that holds such arrays, here and in a saved dataset
+
+
+def _parent_folder() -> str:
+    """/tmp is often memory, and /var/tmp is its counterpart on disk."""
+    if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
+        return "/var/tmp"
+    return tempfile.gettempdir()
+
+
+def _libraries() -> list[Any]:
+    """`datasets` starts its workers with `multiprocess`, a copy of the standard module."""
+    return [library for library in (multiprocessing, sys.modules.get("multiprocess")) if library]
+
+
+def _run_folder(library: Any) -> Path:
+    """A program and all of its workers share one random key, however they were started."""
+    run = hashlib.sha256(library.current_process().authkey).hexdigest()[:24]
+    return Path(_parent_folder(), f"datasets4d-{run}").absolute()
+
+
+def is_own(folder: str) -> bool:
+    """Whether this program writes its arrays into the folder."""
+    return folder.endswith(FOLDER_NAME) and Path(folder).parent in map(_run_folder, _libraries())
+
+
+class ScratchFile:
+    """The name of a new file, which is removed with this object unless it is kept."""
+
+    def __init__(self, suffix: str) -> None:
+        started_by = next((library for library in _libraries() if library.parent_process()), multiprocessing)
+        run = _run_folder(started_by)
+        run.mkdir(mode=0o700, exist_ok=True)
+        (run / FOLDER_NAME).mkdir(exist_ok=True)
+        self.path = run / FOLDER_NAME / f"{uuid.uuid4().hex}{suffix}"
+        self._remove = weakref.finalize(self, _remove_file, self.path, os.getpid())
+
+    def keep(self) -> None:
+        """Leave the file until the program ends."""
+        self._remove.detach()
+
+
+def _remove_file(path: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        path.unlink(missing_ok=True)
+
+
+def _remove_run_folders(owner: int) -> None:
+    if os.getpid() == owner and not any(library.parent_process() for library in _libraries()):
+        for library in _libraries():
+            shutil.rmtree(_run_folder(library), ignore_errors=True)
+
+
+atexit.register(_remove_run_folders, os.getpid())

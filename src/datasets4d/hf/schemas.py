@@ -1,0 +1,87 @@
+"""The features of a config, and rows as Arrow data."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.hf.feature import STRUCT, LazyArrayFeature
+from datasets4d.io.access import Access, Root, roots_of
+from datasets4d.sets.columns import Column
+from datasets4d.sets.registry import set_of
+
+
+def features(name: str, *, root: Root | None = None) -> datasets.Features:
+    """Give the features with which stock `datasets` decodes a hub package's references to lazy arrays.
+
+    Args:
+        name: The config, such as `real`.
+        root: A local copy of the files that the package refers to, or a mapping from repo to copy. Without it, only
+            references to the Hub decode.
+
+    Returns:
+        The features of every column and preview, for `datasets.load_dataset(package, name, features=...)`.
+
+    Example:
+        >>> rows = datasets.load_dataset(PACKAGE, "real", split="test", features=datasets4d.features("real"))
+        >>> rows[0]["flow"][0].shape
+        (48, 64, 2)
+    """
+    case_set = set_of(name)
+    previews = {preview.name: datasets.Image() for preview in case_set.previews}
+    return datasets.Features(features_of(case_set.columns.values(), Access.to_folders(roots_of(root))) | previews)
+
+
+def features_of(columns: Iterable[Column], access: Access) -> datasets.Features:
+    """The features of these columns."""
+    return datasets.Features({column.name: _feature(column, access) for column in columns})
+
+
+def _feature(column: Column, access: Access) -> Any:
+    if column.meaning:
+        return LazyArrayFeature.of(column.meaning, access, column.dtype)
+    if column.dtype == "image":
+        return datasets.Image()
+    return datasets.Sequence(datasets.Value("string")) if column.dtype == "list" else datasets.Value(column.dtype)
+
+
+def stored_features(config: str) -> datasets.Features:
+    """A hub package's features in built-in types only, which the viewer and stock `datasets` can read."""
+    plain = datasets.Features.from_arrow_schema(pa.schema({"reference": STRUCT}))["reference"]
+    return change_array_features(features(config), lambda name, feature: plain)
+
+
+def array_features(feature: Any) -> Iterator[LazyArrayFeature]:
+    """Every array feature in some features, also inside lists and structs."""
+    if isinstance(feature, LazyArrayFeature):
+        yield feature
+    elif isinstance(feature, Mapping):
+        for inner in feature.values():
+            yield from array_features(inner)
+    elif hasattr(feature, "feature"):
+        yield from array_features(feature.feature)
+
+
+def change_array_features(old: datasets.Features, change: Callable[[str, LazyArrayFeature], Any]) -> datasets.Features:
+    """The features, with `change` of each array feature and the name of its column."""
+
+    def visit(name: str, feature: Any) -> Any:
+        if isinstance(feature, LazyArrayFeature):
+            return change(name, feature)
+        if isinstance(feature, Mapping):
+            return {key: visit(key, inner) for key, inner in feature.items()}
+        return replace(feature, feature=visit(name, feature.feature)) if hasattr(feature, "feature") else feature
+
+    return datasets.Features(visit("", old))
+
+
+def as_table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
+    """Rows as Arrow data. A column that a row lacks is null."""
+    structs = [
+        {name: value.to_struct() if isinstance(value, LazyArray) else value for name, value in row.items()}
+        for row in rows
+    ]
+    return pa.Table.from_arrays(pa.array(structs, pa.struct(schema)).flatten(), schema=schema)

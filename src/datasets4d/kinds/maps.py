@@ -1,0 +1,134 @@
+"""The kinds with a value for each pixel. Their methods take a stack of frames, (T, H, W, ...)."""
+
+from types import ModuleType
+
+import numpy as np
+
+from datasets4d.kinds import colours
+from datasets4d.kinds.base import Kind, Palette
+from datasets4d.kinds.grid import Size
+from datasets4d.kinds.warp import Warp
+from datasets4d.runtime.process import no_fork
+
+
+def _resample() -> ModuleType:
+    """The kernels. Listing cases should not pay for importing numba."""
+    with no_fork():
+        from datasets4d.kinds import resample
+    return resample
+
+
+class Map(Kind):
+    """Each new pixel is copied from the nearest one.
+
+    Blending would invent depths and motions between surfaces, and spread inf, NaN and invalid values.
+    """
+
+    follows_picture = on_pixels = is_map = True
+
+    def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
+        if warp.size == warp.box and not warp.mirror:
+            return _box(values, warp).copy()
+        rows, columns = warp.source_pixels()
+        count, height, width, *channels = values.shape
+        flat = np.ascontiguousarray(values).reshape(count, height * width, *channels)
+        return flat.take(rows[:, None] * width + columns, axis=1)
+
+    def thumbnails(self, values: np.ndarray, size: Size) -> np.ndarray:
+        """The frames at `size`, for drawing: the values keep their unit."""
+        return Map.warp(self, values, Warp.resize((values.shape[1], values.shape[2]), size))
+
+
+def _box(values: np.ndarray, warp: Warp) -> np.ndarray:
+    top, left = warp.corner
+    height, width = warp.box
+    return values[:, top : top + height, left : left + width]
+
+
+class Video(Map):
+    """RGB pictures, resized bilinearly with antialiasing."""
+
+    def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
+        if warp.size == warp.box:
+            return super().warp(values, warp)
+        boxed = _box(values, warp)
+        return _resample().filter_pictures(boxed[:, :, ::-1] if warp.mirror else boxed, warp.size)
+
+    def thumbnails(self, values: np.ndarray, size: Size) -> np.ndarray:
+        return _resample().filter_pictures(values, size)
+
+    def palette(self, frames: np.ndarray) -> Palette:
+        return Palette(lambda frame, _: frame)
+
+    def warm_up(self) -> None:
+        self.thumbnails(np.zeros((1, 1, 1, 3), np.uint8), (1, 1))
+
+
+class Mask(Map):
+    """Flags or labels."""
+
+    def palette(self, frames: np.ndarray) -> Palette:
+        return Palette(lambda frame, _: colours.mask_colours(frame))
+
+
+class Depth(Map):
+    """Camera z."""
+
+    def palette(self, frames: np.ndarray) -> Palette:
+        low, high = colours.near_range(colours.inverse_depth(frames))
+        return Palette(lambda frame, _: colours.near_colours(colours.inverse_depth(frame), low, high))
+
+
+class Disparity(Map):
+    """Inverse depth up to scale and shift. It is brought to the picture's grid as the benchmark does it."""
+
+    stretches = True
+
+    def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
+        if values.shape[1:] == warp.hw and values.dtype != np.float16:
+            return super().warp(values, warp)
+        return _resample().to_video_grid(values, warp.hw, *warp.source_pixels())
+
+    def palette(self, frames: np.ndarray) -> Palette:
+        low, high = colours.near_range(frames.astype(np.float32))
+        return Palette(lambda frame, _: colours.near_colours(frame.astype(np.float32), low, high))
+
+    def warm_up(self) -> None:
+        self.warp(np.zeros((1, 1, 1), np.float16), Warp.resize((1, 1), (1, 1)))
+
+
+class Flow(Map):
+    """Motion (u, v), in pixels of its own grid."""
+
+    needs_floats = True
+
+    def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
+        moved = super().warp(values, warp)
+        _resample().scale_vectors(moved, tuple(warp.new_from_old.diagonal()[:2]))
+        return moved
+
+    def palette(self, frames: np.ndarray) -> Palette:
+        scale = colours.flow_scale(frames)
+        note = f"rim: {scale:g} px"
+        return Palette(lambda frame, valid: colours.flow_colours(frame, scale, valid), note, colours.flow_key)
+
+    def warm_up(self) -> None:
+        _resample()
+
+
+class Points(Map):
+    """A 3D point (x, y, z) in the camera's axes."""
+
+    def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
+        moved = super().warp(values, warp)
+        if warp.mirror:
+            moved[..., 0] *= -1
+        return moved
+
+
+VIDEO = Video("video", ("T", "H", "W", "3"))
+FLOW = Flow("flow", ("T-1", "H", "W", "2"))
+DEPTH = Depth("depth", ("T", "H", "W"))
+DISPARITY = Disparity("disparity", ("T", "h", "w"))
+MASK = Mask("mask", ("T", "H", "W"))
+POINTS = Points("points", ("H", "W", "3"))

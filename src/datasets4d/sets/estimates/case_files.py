@@ -1,0 +1,136 @@
+"""The files of one case, and what they say of its timeline and picture."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from datasets4d.formats.base import Format
+from datasets4d.formats.layout import Layout
+from datasets4d.formats.reference import Reference
+from datasets4d.formats.registry import format_for_path
+from datasets4d.kinds import Grid
+from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.sets.columns import Column
+from datasets4d.sets.estimates.columns import COLUMNS, STORED
+from datasets4d.sets.estimates.facts import MOST_FRAMES
+from datasets4d.sets.estimates.trees import FILES, MASK, VIDEO, Place
+
+_UNSAMPLED = (VIDEO, MASK)  # these hold every frame of the video
+_STATE_THE_SIZE = ["flow.h5", "depth.h5", "tracks.npz", "moge.npz", *_UNSAMPLED]
+
+# The files that can state each property of a case, in the order in which they are asked.
+_STATED_BY = {
+    "T": [file for file in FILES if file != "moge.npz"],
+    "H": _STATE_THE_SIZE,
+    "W": _STATE_THE_SIZE,
+    "stride": [*(file for file in FILES if file not in ("moge.npz", *_UNSAMPLED)), *_UNSAMPLED],
+    "fps": ["depth.h5", VIDEO],
+}
+_COLUMNS_IN = {file: [COLUMNS[name] for name in STORED if STORED[name][0] == file] for file in FILES}
+
+
+@dataclass(frozen=True)
+class Described:
+    """One file whose headers have been read."""
+
+    format: Format
+    layout: Layout
+    size: int
+
+
+def describe(place: Place) -> Described:
+    """Read a file's headers, or find them in a cache."""
+    format = format_for_path(place.path)
+    with place.source.open(place.path, place.size) as file:
+        return Described(format, format.describe(file), file.size)
+
+
+class CaseFiles:
+    """The files must agree on T, H, W, Q and the stride, or equal indices would mislead."""
+
+    def __init__(self, config: str, places: dict[str, Place]) -> None:
+        self.config, self.places = config, places
+        self.opened: dict[str, Described] = {}
+        self._values: dict[str, Any] = {}  # the properties that are known
+        self._stated_in: dict[str, str] = {}  # the first file that stated each
+
+    def get(self, name: str) -> Any:
+        """A property of the case, from the open files or else the first that states it. None if none does."""
+        for file in _STATED_BY[name]:
+            if name not in self._values and file in self.places:
+                self.open(file)
+        return self._values.get(name)
+
+    def open(self, file: str) -> None:
+        """Describe the file, and compare it with the others."""
+        if file in self.opened:
+            return
+        self.opened[file] = describe(self.places[file])
+        layout = self.opened[file].layout
+        with as_data_error(
+            self._name(file), "`stride`, `fps` or `shape` is not what it should be", TypeError, ValueError
+        ):
+            self._record_values(file, layout.values)
+        for column in _COLUMNS_IN[file]:
+            stored = layout.arrays.get(STORED[column.name][1])
+            if stored and self.config in (column.only or [self.config]):
+                self._record_shape(column, stored.shape)
+
+    def reference(self, column: str) -> Reference:
+        """The reference of a column whose file is open."""
+        file, key = STORED[column]
+        place, described = self.places[file], self.opened[file]
+        layout = described.layout
+        if key not in layout.arrays:
+            held = ", ".join(layout.arrays | layout.values) or "nothing"
+            raise DataError(f"{self._name(file)}: it has no array {key!r}, only {held}")
+        grid = Grid(hw=(self._values["H"], self._values["W"])) if "shape" in layout.values else Grid()
+        reference = described.format.reference(
+            place.source.uri, place.path, key=key or None, size=described.size, grid=grid, **vars(layout.arrays[key])
+        )
+        if file not in _UNSAMPLED or self._values["stride"] == 1:
+            return reference
+        total, *rest = layout.arrays[key].shape
+        frames = list(range(0, total, self._values["stride"]))
+        return reference.replace(frames=frames, total=total, shape=[len(frames), *rest])
+
+    def _name(self, file: str) -> str:
+        return f"{self.places[file].source}/{self.places[file].path}"
+
+    def _record(self, file: str, name: str, value: Any) -> None:
+        first = self._values.setdefault(name, value)
+        other = self._stated_in.setdefault(name, file)
+        if first != value and name != "fps":
+            raise DataError(f"{self._name(file)}: it has {name} = {value}, and {self._name(other)} has {first}")
+
+    def _record_values(self, file: str, values: dict[str, Any]) -> None:
+        if "stride" in values:
+            if int(values["stride"]) < 1:
+                raise ValueError(f"stride is {values['stride']}")
+            self._record(file, "stride", int(values["stride"]))
+        if values.get("fps") is not None:
+            self._record(file, "fps", float(values["fps"]))
+        if "shape" in values:
+            height, width = values["shape"][-2:]
+            self._record(file, "H", int(height))
+            self._record(file, "W", int(width))
+
+    def _record_shape(self, column: Column, shape: list[int]) -> None:
+        (file, key), meaning = STORED[column.name], column.meaning
+        assert meaning is not None
+        if not meaning.fits(shape, widths=meaning.kind.follows_picture):  # other widths are for `check` to report
+            raise DataError(
+                f"{self._name(file)}: {key!r} has the shape {tuple(shape)}, not ({', '.join(meaning.axes)})"
+            )
+        for axis, size in zip(meaning.axes, shape):
+            if axis == "T" and file in _UNSAMPLED:
+                self._record(file, "T", -(-size // self._stride(file, size)))
+            elif axis in ("T", "T-1"):
+                self._record(file, "T", size + meaning.short_by)
+            elif axis in ("H", "W", "Q"):
+                self._record(file, axis, size)
+
+    def _stride(self, file: str, frames: int) -> int:
+        """The stride that a file states, or else the one that the benchmark gives a video of this length."""
+        if self.get("stride") is None:
+            self._record(file, "stride", max(1, -(-frames // MOST_FRAMES)))
+        return self._values["stride"]

@@ -1,0 +1,27 @@
+"""What the estimates' card states."""
+
+REPO = "4DCodeBench/Dataset-Model-Estimation"
+VIDEO_REPOS = {"real": "4DCodeBench/Dataset-Real-World", "synthetic": "4DCodeBench/Dataset-Synthetic"}
+
+TRANSPARENT = (
+    "internet_01_purple_granular_sand",
+    "internet_19_fabric_laundry_tumbles",
+    "internet_22_viscous_honey_dripping",
+    "phys101_01_solid_object_dropped",
+    "wisa_80k_06_pouring_red_wine",
+    "wisa_80k_46_wooden_pestle_crushing",
+)
+MOST_FRAMES = 300  # the benchmark thins a longer video to at most this many
+
+CARD_TEXT = """\
+### `real` and `synthetic`
+
+Equal indices are the same instant in every column. A video of more than 300 frames is thinned by `stride`. The
+synthetic cases have flow, depth and tracks only where extracted ground truth was among the package's sources.
+
+{columns}
+
+Six real cases show their main object behind a transparent surface, and the benchmark scores neither flow, tracks nor
+depth on them. The models can fail badly there. They have `transparent` set: `internet_01_purple_granular_sand`,
+`internet_19_fabric_laundry_tumbles`, `internet_22_viscous_honey_dripping`, `phys101_01_solid_object_dropped`,
+`wisa_80k_06_pouring_red_wine` and `wisa_80k_46_wooden_pestle_crushing`."""
