@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from datasets4d.evaluation.report import report as report
     from datasets4d.formats.keyframes import camera_path as camera_path
     from datasets4d.formats.lazy import LazyArray as LazyArray
+    from datasets4d.formats.user_arrays import array as array
     from datasets4d.hf.loading import load_dataset as load_dataset
     from datasets4d.hf.loading import load_from_disk as load_from_disk
     from datasets4d.hf.schemas import features as features
@@ -25,6 +26,7 @@ _HOMES = {
     "load_dataset": "hf.loading",
     "load_from_disk": "hf.loading",
     "features": "hf.schemas",
+    "array": "formats.user_arrays",
     "LazyArray": "formats.lazy",
     "Clips": "clips.windows",
     "collate": "clips.batches",
