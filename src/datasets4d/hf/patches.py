@@ -38,6 +38,8 @@ def install() -> None:
     _wrap("arrow_writer", "OptimizedTypedSequence.__init__", _start_column)
     _wrap("arrow_writer", "ArrowWriter.write", _write_row)
     _wrap("arrow_writer", "ArrowWriter._build_writer", _start_file)
+    _wrap("table", "InMemoryTable.from_pydict", _table_from_columns)
+    _wrap("arrow_dataset", "Dataset.add_item", _add_item)
 
     _wrap("iterable_dataset", "_infer_features_from_batch", _infer_stream_features)
     _wrap("iterable_dataset", "_apply_feature_types_on_example", _type_stream_row)
@@ -147,6 +149,23 @@ class _CopyingWriter:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._writer, name)
+
+
+def _table_from_columns(original: Any, cls: Any, mapping: Any, *args: Any, **options: Any) -> Any:
+    """`add_item` and `add_column` hand their values straight to Arrow."""
+    encoded, features = encoding.with_encoded_columns(mapping)
+    if not features:
+        return original(cls, mapping, *args, **options)
+    return cls(encoding.with_features(original(cls, encoded, *args, **options).table, features))
+
+
+def _add_item(original: Any, self: Any, item: Mapping[str, Any], *args: Any, **options: Any) -> Any:
+    arrays = {
+        name: feature.as_array(item[name], name)
+        for name, feature in self._info.features.items()
+        if isinstance(feature, LazyArrayFeature) and item.get(name) is not None
+    }
+    return original(self, {**item, **arrays} if arrays else item, *args, **options)
 
 
 # Streams keep it too.
