@@ -21,7 +21,7 @@ from huggingface_hub import constants
 from datasets4d.formats import scratch
 from datasets4d.formats.inline import INLINE
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.hf import encoding, saved
+from datasets4d.hf import encoding, saved, torch_batches
 from datasets4d.hf.feature import LazyArrayFeature, stock_token
 from datasets4d.hf.schemas import array_features, change_array_features
 from datasets4d.io.access import STRANGER, Access
@@ -31,7 +31,7 @@ def install() -> None:
     """Apply every patch, and make sure that arrays stay lazy."""
     _wrap("features.features", "_cast_to_python_objects", _cast_value)
     _wrap("formatting.np_formatter", "NumpyFormatter._consolidate", _consolidate)
-    _wrap("formatting.torch_formatter", "TorchFormatter._recursive_tensorize", _tensorize)
+    _wrap("formatting.torch_formatter", "TorchFormatter._recursive_tensorize", _tensorize_for_torch)
     for prefix, name in (("np", "Numpy"), ("jax", "Jax"), ("tf", "TF")):
         _wrap(f"formatting.{prefix}_formatter", f"{name}Formatter._recursive_tensorize", _tensorize)
 
@@ -98,6 +98,12 @@ def _consolidate(original: Any, self: Any, column: Any) -> Any:
 
 def _tensorize(original: Any, self: Any, value: Any) -> Any:
     return value if isinstance(value, LazyArray) else original(self, value)
+
+
+def _tensorize_for_torch(original: Any, self: Any, value: Any) -> Any:
+    if isinstance(value, LazyArray):
+        torch_batches.register()
+    return _tensorize(original, self, value)
 
 
 # Tables keep an array's meaning.
