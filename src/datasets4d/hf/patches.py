@@ -45,6 +45,9 @@ def install() -> None:
     _wrap("iterable_dataset", "_apply_feature_types_on_example", _type_stream_row)
     _wrap("iterable_dataset", "IterableDataset.with_format", _format_stream)
 
+    _wrap("arrow_dataset", "Dataset.map", _map)
+    _wrap("arrow_dataset", "Dataset.filter", _map)
+    _wrap("arrow_dataset", "Dataset.from_generator", _from_generator)
     _wrap("arrow_dataset", "Dataset.save_to_disk", _save_to_disk)
     _wrap("arrow_dataset", "Dataset.load_from_disk", _load_from_disk)
     _wrap("arrow_dataset", "Dataset.to_parquet", _to_parquet)
@@ -211,6 +214,40 @@ def _format_stream(original: Any, self: Any, *args: Any, **options: Any) -> Any:
 
 
 # Files on disk stay true.
+
+
+def _map(original: Any, self: Any, *args: Any, **options: Any) -> Any:
+    """`map` and `filter` find cached results by the dataset's fingerprint, which must follow the files."""
+    features = list(array_features(self._info.features))
+    named_cache = options.get("cache_file_name")
+    state = saved.state_of_files(self.data.table) if features and (self.cache_files or named_cache) else None
+    if state:
+        self = copy.copy(self)
+        self._fingerprint = datasets.fingerprint.Hasher.hash((self._fingerprint, state))
+    record = Path(f"{named_cache}.sources") if state and named_cache else None  # such a cache ignores fingerprints
+    if record and not (record.is_file() and record.read_text() == state):
+        record.unlink(missing_ok=True)
+        options["load_from_cache_file"] = False
+    result = original(self, *args, **options)
+    if record and record.parent.is_dir():
+        record.write_text(state or "")
+    access = features[0].granted.trusted() if features else STRANGER.trusted()
+    return _grant_again(result, access, known={feature.access for feature in features})
+
+
+def _from_generator(original: Any, *args: Any, **options: Any) -> Any:
+    return _grant_again(original(*args, **options), STRANGER.trusted(), known=set())
+
+
+def _grant_again(dataset: Any, access: Access, known: set[str | None]) -> Any:
+    """A cached result of the user's own function names the access of the run that computed it."""
+
+    def is_stale(feature: LazyArrayFeature) -> bool:
+        return feature.local and feature.granted is STRANGER and feature.access not in known
+
+    if not any(map(is_stale, array_features(dataset._info.features))):
+        return dataset
+    return with_array_features(dataset, lambda _, own: own.with_access(access) if is_stale(own) else own)
 
 
 def _save_to_disk(original: Any, self: Any, dataset_path: Any, *args: Any, **options: Any) -> None:
