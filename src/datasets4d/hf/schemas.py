@@ -79,9 +79,14 @@ def change_array_features(old: datasets.Features, change: Callable[[str, LazyArr
 
 
 def as_table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
-    """Rows as Arrow data. A column that a row lacks is null."""
-    structs = [
-        {name: value.to_struct() if isinstance(value, LazyArray) else value for name, value in row.items()}
-        for row in rows
-    ]
-    return pa.Table.from_arrays(pa.array(structs, pa.struct(schema)).flatten(), schema=schema)
+    """Rows as Arrow data. A column that a row lacks is null.
+
+    Arrow takes long to set up the conversion of a struct, so all columns of references are converted in one call.
+    """
+    arrays = [field.name for field in schema if field.type == STRUCT]
+    others = [field for field in schema if field.name not in arrays]
+    values = (row.get(name) for name in arrays for row in rows)
+    structs = pa.array([None if value is None else value.to_struct() for value in values], STRUCT)
+    columns = {name: structs.slice(number * len(rows), len(rows)) for number, name in enumerate(arrays)}
+    columns |= {field.name: pa.array([row.get(field.name) for row in rows], field.type) for field in others}
+    return pa.Table.from_arrays([columns[name] for name in schema.names], schema=schema)
