@@ -3,7 +3,8 @@
 import struct
 import zipfile
 import zlib
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import deflate
 
@@ -13,8 +14,10 @@ from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and the extra field that follow
+_USUAL_HEADER_BYTES = 512
 _END = struct.Struct("<4s6xHI6x")
+_CODE_TABLE_BYTES = 1024  # more than a deflate block's tables take. After them, a byte costs less than two
 _BEST_RATIO = 1032  # deflate cannot shrink anything more
 
 
@@ -31,8 +34,8 @@ class Member(NamedTuple):
 def open_archive(stream: FileStream) -> zipfile.ZipFile:
     """The archive, with its table of contents read."""
     name = stream.file.name
-    stream.seek(max(0, stream.file.size - _END.size))
-    signature, stated, contents = _END.unpack(stream.read(_END.size).ljust(_END.size))
+    last_record = stream.read_at(max(0, stream.file.size - _END.size), _END.size)
+    signature, stated, contents = _END.unpack(last_record.ljust(_END.size))
     plain = signature == b"PK\5\6"  # no comment follows the last record
     limits.check(name, "its table of contents", contents * plain, limits.CONTENTS_BYTES)
     with as_data_error(name, "not a zip archive, or a truncated one", *ZIP_ERRORS):
@@ -53,18 +56,43 @@ def locate(name: str, entry: zipfile.ZipInfo) -> Member:
     return Member(entry.header_offset, entry.compress_size, entry.file_size, entry.CRC, bool(entry.compress_type))
 
 
+def read_start(stream: FileStream, member: Member, count: int, what: str) -> bytes:
+    """The member's first `count` bytes. If that is all of it, its CRC is checked. `what` names it in errors."""
+    name, count = stream.file.name, min(count, member.size)
+    length = min(member.length, 2 * count + _CODE_TABLE_BYTES if member.deflated else count)
+    data: bytes | memoryview = _stored_bytes(name, stream.read_at, member.start, length, what)
+    if member.deflated:
+        try:
+            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, count)
+        except zlib.error as error:
+            raise DataError(f"{name}: {what} is corrupt ({error})") from error
+    if count == member.size and zlib.crc32(data) != member.crc:
+        raise DataError(f"{name}: {what} is corrupt: its CRC does not match")
+    return bytes(data)
+
+
+def _stored_bytes(name: str, read: Callable[[int, int], Any], start: int, length: int, what: str) -> memoryview:
+    """The first `length` bytes after the local header at `start`. `read` takes a start and a largest length."""
+    stored = read(start, _USUAL_HEADER_BYTES + length)
+    if not stored.startswith(b"PK\3\4") or len(stored) < _LOCAL_HEADER.size:
+        raise DataError(f"{name}: {what} is corrupt: its header is not where the archive says")
+    skip = _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(stored))
+    if skip > _USUAL_HEADER_BYTES:
+        stored = read(start, skip + length)
+    if len(stored) < skip + length:
+        raise DataError(f"{name}: {what} is corrupt, or the file is truncated")
+    return memoryview(stored)[skip : skip + length]
+
+
 def read_member(file: File, member: Member, what: str) -> memoryview:
     """The member's bytes, checked against its CRC, in writable memory of their own. `what` names it in errors."""
     limits.check(file.name, what, member.length, limits.MEMBER_BYTES)
     file.require(member.start + _LOCAL_HEADER.size + member.length)
-    stored = file.read(member.start, min(file.size, member.start + member.length + 512))  # the header is rarely longer
-    signature, *name_and_extra = _LOCAL_HEADER.unpack_from(stored)
-    skip = _LOCAL_HEADER.size + sum(name_and_extra)
-    if signature != b"PK\3\4":
-        raise DataError(f"{file.name}: {what} is corrupt: its header is not where the archive says")
-    if skip + member.length > len(stored):
-        stored = file.read(member.start, member.start + skip + member.length)
-    data = memoryview(stored)[skip : skip + member.length]
+
+    def read(start: int, length: int) -> bytearray:
+        return file.read(start, min(file.size, start + length))
+
+    data = _stored_bytes(file.name, read, member.start, member.length, what)
     if member.deflated and member.size:
         with as_data_error(file.name, f"{what} is corrupt", deflate.DeflateError, ValueError):
             data = memoryview(deflate.deflate_decompress(data, member.size))

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 
 from datasets4d.formats.base import FrameFormat
+from datasets4d.formats.hdf5_headers import read_usual_layout
 from datasets4d.formats.hdf5_layout import H5_ERRORS, member, read_layout, stored_chunks, with_h5py
 from datasets4d.formats.indexing import runs
 from datasets4d.formats.layout import Layout
@@ -26,12 +27,17 @@ def _decoder() -> ModuleType:
     return chunks
 
 
+def _describe(file: File) -> Layout:
+    stream = FileStream(file)
+    return read_usual_layout(stream) or read_layout(stream)
+
+
 class Hdf5(FrameFormat):
     name = "hdf5"
     suffixes = (".h5",)
 
     def describe(self, file: File) -> Layout:
-        return file.cached("hdf5", read_layout, Layout.from_json)
+        return file.cached("hdf5", _describe, Layout.from_json)
 
     def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:
         with reference.open(source) as file:

@@ -65,9 +65,9 @@ def _unless_missed(stream: FileStream) -> Iterator[None]:
             raise
 
 
-def read_layout(file: File) -> Layout:
+def read_layout(stream: FileStream) -> Layout:
     """The file's datasets of frames, and its scalars and short lists."""
-    stream = FileStream(file, blocking=False)
+    file, stream.blocking = stream.file, False
 
     def visit(root: h5py.File) -> Layout:
         layout = Layout()

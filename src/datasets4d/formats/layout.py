@@ -41,7 +41,7 @@ def is_small(shape: Sequence[int], dtype: np.dtype) -> bool:
 def plain(value: Any) -> Any:
     """The value as JSON can hold it."""
     if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
+        return value.tolist() if value.dtype.char in "?bBhHiIlLqQefdU" else plain(value.tolist())
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, bytes):

@@ -55,10 +55,14 @@ class LazyArray(NDArrayOperatorsMixin):
     ) -> None:
         if meaning is not None and reference.grid is None:
             reference = reference.replace(grid=meaning.grid)
-        elif meaning is not None and reference.grid is not None and reference.grid != meaning.grid:
-            meaning = meaning._replace(grid=reference.grid)
-        self.reference, self.meaning, self.access, self._scratch = reference, meaning, access, scratch
+        self.reference, self._column_meaning, self.access, self._scratch = reference, meaning, access, scratch
         self.format = format_of(reference)
+
+    @cached_property
+    def meaning(self) -> Meaning | None:
+        """The array's kind, axes and pixel grid, or None if they are unknown."""
+        meaning, grid = self._column_meaning, self.reference.grid
+        return meaning._replace(grid=grid) if meaning and grid and grid != meaning.grid else meaning
 
     def with_meaning(self, meaning: Meaning) -> "LazyArray":
         """The same stored values, as another kind or on another grid."""

@@ -1,5 +1,6 @@
 """The packets of an MP4's video, found without reading any of them."""
 
+import io
 import struct
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -55,8 +56,7 @@ class _Skeleton(FileStream):
         media, at = [], 0
         self._media: list[tuple[int, int]] = []
         while at + 8 <= file.size:
-            self.seek(at)
-            head = self.read(16).ljust(16, b"\0")
+            head = self.read_at(at, 16).ljust(16, b"\0")
             size, kind, large = struct.unpack(">I4sQ", head)
             header, size = (16, large) if size == 1 else (8, size or file.size - at)
             if size < header or not kind.isascii():
@@ -67,7 +67,9 @@ class _Skeleton(FileStream):
                 media.append((at + header, at + size))
             at += size
         self._media = media
-        self.seek(0)
+
+    def read(self, size: int | None = -1) -> bytes:
+        return io.RawIOBase.read(self, -1 if size is None else size) or b""  # through `readinto`
 
     def readinto(self, buffer: Any) -> int:
         at, out = self.tell(), memoryview(buffer)

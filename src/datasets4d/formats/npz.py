@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from datasets4d.formats.archive import ZIP_ERRORS, Member, locate, open_archive, read_member
+from datasets4d.formats.archive import ZIP_ERRORS, Member, locate, open_archive, read_member, read_start
 from datasets4d.formats.base import WholeFormat
 from datasets4d.formats.layout import Layout, StoredArray, is_small, plain
 from datasets4d.formats.memory import decoded
@@ -20,43 +20,75 @@ from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 
 HEADER_BYTES = 10_016  # NumPy refuses a longer one
+USUAL_BYTES = 256  # enough for the usual header, and a setting after it
+
+
+Header = tuple[tuple[int, ...], bool, np.dtype]  # the shape, whether the order is Fortran's, and the dtype
+
+
+def _header_length(start: bytes) -> int:
+    """Where the values begin, in an npy file with these first 12 bytes."""
+    end = 10 if start[6:7] == b"\1" else 12  # the length has two bytes in version 1, and four after it
+    return min(end + int.from_bytes(start[8:end], "little"), HEADER_BYTES)
 
 
 @lru_cache(4096)
-def _parse_header(text: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+def _numpy_header(header: bytes) -> Header:
     """NumPy compiles a header as Python, which is slow, and most cases have the same ones."""
-    return np.lib.format.read_array_header_2_0(io.BytesIO(len(text).to_bytes(4, "little") + text))
+    stream = io.BytesIO(header)
+    if np.lib.format.read_magic(stream) == (1, 0):
+        return np.lib.format.read_array_header_1_0(stream)
+    return np.lib.format.read_array_header_2_0(stream)
 
 
-def read_header(name: str, key: str, stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """The shape, Fortran order and dtype at the start of an npy stream, refused if pickled or too large."""
-    with as_data_error(name, f"{key!r} is not a NumPy array", *ZIP_ERRORS, SyntaxError, TypeError, tokenize.TokenError):
-        length = int.from_bytes(stream.read(2 if np.lib.format.read_magic(stream) == (1, 0) else 4), "little")
-        shape, fortran, dtype = _parse_header(stream.read(min(length, HEADER_BYTES)))
+def _parse_header(name: str, key: str, header: bytes) -> Header:
+    try:
+        shape, fortran, dtype = _numpy_header(header)
+    except (ValueError, RuntimeError, SyntaxError, TypeError, tokenize.TokenError) as error:
+        raise DataError(f"{name}: {key!r} is not a NumPy array ({error})") from error
     if dtype.hasobject:
         raise DataError(f"{name}: {key!r} holds pickled objects, which are not read")
     limits.check_array(name, shape, dtype, limits.MEMBER_BYTES)
     return shape, fortran, dtype
 
 
+def read_header(name: str, key: str, stream: IO[bytes]) -> Header:
+    """The header at the start of an npy stream, refused if the array is pickled or too large."""
+    with as_data_error(name, f"{key!r} is not a NumPy array", *ZIP_ERRORS):
+        start = stream.read(12)
+        header = start + stream.read(max(0, _header_length(start) - len(start)))
+    return _parse_header(name, key, header)
+
+
 def parse(name: str, key: str, data: memoryview) -> np.ndarray:
     """The array in an npy file's bytes, sharing their memory."""
     stream = io.BytesIO(data[:HEADER_BYTES])
     shape, fortran, dtype = read_header(name, key, stream)
+    return _values(name, key, data, stream.tell(), shape, dtype).reshape(shape, order="F" if fortran else "C")
+
+
+def _values(
+    name: str, key: str, data: bytes | memoryview, offset: int, shape: tuple[int, ...], dtype: np.dtype
+) -> np.ndarray:
     with as_data_error(name, f"{key!r} is truncated", ValueError):
-        return np.frombuffer(data, dtype, math.prod(shape), stream.tell()).reshape(shape, order="F" if fortran else "C")
+        return np.frombuffer(data, dtype, math.prod(shape), offset)
 
 
 def _describe(file: File) -> Layout:
-    layout = Layout()
-    archive = open_archive(FileStream(file))
-    for entry in archive.infolist():
-        key, member = entry.filename.removesuffix(".npy"), locate(file.name, entry)
-        with as_data_error(file.name, f"{key!r} is corrupt", *ZIP_ERRORS), archive.open(entry) as stream:
-            shape, _, dtype = read_header(file.name, key, stream)
-            if is_small(shape, dtype):
-                data = stream.read(math.prod(shape) * dtype.itemsize)
-                layout.values[key] = plain(np.frombuffer(data, dtype).reshape(shape))
+    stream, layout = FileStream(file), Layout()
+    entries = open_archive(stream).infolist()
+    members = {entry.filename.removesuffix(".npy"): locate(file.name, entry) for entry in entries}
+    stream.fetch((member.start, member.start + USUAL_BYTES) for member in members.values())
+    for key, member in members.items():
+        start = read_start(stream, member, USUAL_BYTES, repr(key))
+        offset = _header_length(start)
+        if offset > len(start):
+            start = read_start(stream, member, HEADER_BYTES, repr(key))
+        shape, _, dtype = _parse_header(file.name, key, start[:offset])
+        if is_small(shape, dtype):
+            size = offset + math.prod(shape) * dtype.itemsize
+            data = start if size <= len(start) else read_start(stream, member, size, repr(key))
+            layout.values[key] = plain(_values(file.name, key, data, offset, shape, dtype).reshape(shape))
         if shape and dtype.kind in "biuf":
             place = [member.start], [member.length], [DEFLATE * member.deflated]
             layout.arrays[key] = StoredArray(list(shape), dtype_name(dtype), *place, member.crc)

@@ -48,12 +48,8 @@ class Reference(NamedTuple):
                 f"{name}: its reference has format version {version}, and this release reads versions up to "
                 f"{VERSION}. Upgrade datasets4d"
             )
-        for field in _NUMERIC.intersection(values):  # NumPy's formatter turns integers beside nulls into floats
-            value = values[field]
-            if isinstance(value, np.ndarray):
-                values[field] = value.tolist()
-            elif isinstance(value, float):
-                values[field] = None if np.isnan(value) else int(value)
+        if not _PYTHON_TYPES.issuperset(map(type, values.values())):
+            values = {name: _from_numpy(value) for name, value in values.items()}
         try:
             values["grid"] = _parse_grid(values.get("grid"), version, values.get("format"))
             return cls(**values)
@@ -98,6 +94,15 @@ class Reference(NamedTuple):
             raise DataError(f"{self.name}: its reference's frames do not fit its shape {shape}")
 
 
+def _from_numpy(value: Any) -> Any:
+    """NumPy's formatter turns lists into arrays, and integers beside nulls into floats."""
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, float):
+        return None if np.isnan(value) else int(value)
+    return value
+
+
 def _parse_grid(stored: Sequence[int] | None, version: int, format: str | None) -> Grid | None:
     if stored is not None:
         return Grid.from_stored(stored)
@@ -128,4 +133,4 @@ def dtype_name(dtype: np.dtype) -> str:
 
 _DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIqQefd"}  # `name` is slow to compute
 _DTYPES = {dtype_name(dtype.newbyteorder(order)) for dtype in _DTYPE_NAMES for order in ("<", ">")}
-_NUMERIC = {"size", "total", "shape", "grid", "frames", "names", "offsets", "lengths", "codecs", "crc"}
+_PYTHON_TYPES = {str, int, list, bytes}

@@ -7,7 +7,6 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from datasets4d.formats.lazy import LazyArray
 from datasets4d.hf.feature import STRUCT, LazyArrayFeature
 from datasets4d.io.access import Access, Root, roots_of
 from datasets4d.sets.columns import Column

@@ -14,7 +14,7 @@ from filelock import FileLock
 from huggingface_hub import constants
 
 from datasets4d.io.atomic import replacing
-from datasets4d.io.files import descriptions, to_json, unchanged
+from datasets4d.io.files import descriptions, unchanged
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ def cached(key: str, compute: Callable[[], T], from_json: Callable[[Any], T] = u
     if (text := read(key)) is None:
         with _locked(key):
             if (text := read(key)) is None:
-                text = to_json(compute()).encode()
+                text = json.dumps(compute(), default=vars).encode()
                 write(key, text)
     value = from_json(json.loads(text))
     descriptions.put(memory_key, value, 5 * len(text))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
@@ -21,11 +22,6 @@ descriptions = Cache(128 << 20)  # listings, and the layouts of files
 def unchanged(value: Any) -> Any:
     """The value itself."""
     return value
-
-
-def to_json(description: object) -> str:
-    """A JSON value as text. A dataclass in it becomes an object."""
-    return json.dumps(description, default=vars)
 
 
 class File(ABC):
@@ -58,6 +54,10 @@ class File(ABC):
         data = bytearray(stop - start)
         self.read_into(start, memoryview(data))
         return data
+
+    def read_bytes(self, start: int, stop: int) -> bytes:
+        """The same as `bytes`, for the small pieces of a file's structure."""
+        return bytes(self.read(start, stop))
 
     def read_all(self, limit: int) -> bytes | bytearray:
         """The whole file, which may have at most `limit` bytes."""
@@ -103,6 +103,10 @@ class LocalFile(File):
     def size(self) -> int:
         return self._size
 
+    def read_bytes(self, start: int, stop: int) -> bytes:
+        data = os.pread(self._descriptor, stop - start, start)
+        return data if len(data) == stop - start else super().read_bytes(start, stop)
+
     def read_into(self, start: int, buffer: memoryview) -> None:
         self.require(start + len(buffer))
         while buffer:  # one call moves at most 2 GiB
@@ -112,10 +116,15 @@ class LocalFile(File):
             start, buffer = start + count, buffer[count:]
 
     def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
-        return descriptions.cached((self.identity, topic), lambda: compute(self), lambda value: 5 * len(to_json(value)))
+        return descriptions.cached((self.identity, topic), lambda: compute(self), _memory_of)
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+
+def _memory_of(description: object) -> int:
+    """An estimate, in bytes, that costs far less than the description did."""
+    return 8 * len(pickle.dumps(description))
 
 
 def refuse_pointer(name: str, head: bytes | memoryview) -> None:

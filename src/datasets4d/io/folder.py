@@ -45,7 +45,7 @@ class Folder(Source):
         return {join(folder, e.name): _size(e) for folder in folders for e in self._matches(folder, last)}
 
     def _matches(self, folder: str, pattern: str) -> Iterator[os.DirEntry[str]]:
-        return (entry for entry in self._entries(folder) if fnmatchcase(entry.name, pattern))
+        return (entry for entry in self._entries(folder) if pattern == "*" or fnmatchcase(entry.name, pattern))
 
     def open(self, path: str, size: int | None = None) -> File:
         return LocalFile(f"{self.uri}/{path}")

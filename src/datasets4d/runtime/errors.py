@@ -1,8 +1,7 @@
 """The errors that bad input and a failing Hub raise."""
 
 import difflib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 
 class DataError(ValueError):
@@ -17,15 +16,18 @@ class DataError(ValueError):
     """
 
 
-@contextmanager
-def as_data_error(file: object, cause: str, *kinds: type[Exception]) -> Iterator[None]:
-    """Turn a library's complaint of one of these kinds into a `DataError` that names the file."""
-    try:
-        yield
-    except (DataError, HubError):
-        raise
-    except kinds as error:
-        raise DataError(f"{file}: {cause} ({error})") from error
+class as_data_error:
+    """A block in which a library's error of these types becomes a `DataError` that names the file."""
+
+    def __init__(self, file: object, cause: str, *types: type[Exception]) -> None:
+        self.file, self.cause, self.types = file, cause, types
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, self.types) and not isinstance(error, DataError | HubError):
+            raise DataError(f"{self.file}: {self.cause} ({error})") from error
 
 
 class HubError(OSError):
