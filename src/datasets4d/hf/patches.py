@@ -256,7 +256,7 @@ def _save_to_disk(original: Any, self: Any, dataset_path: Any, *args: Any, **opt
     # `load_from_disk` believes what a feature says of its trust, so a stranger's claim must not be saved.
     truthful = with_array_features(self, lambda _, feature: feature.with_access(feature.granted))
     original(truthful, dataset_path, *args, **options)
-    saved.remove_unused_copies(Path(dataset_path).expanduser(), self.data.table)
+    saved.remove_unused_copies(_local_folder(dataset_path), self.data.table)
     return None
 
 
@@ -264,7 +264,7 @@ def _load_from_disk(original: Any, dataset_path: Any, *args: Any, **options: Any
     dataset = original(dataset_path, *args, **options)
     if not any(array_features(dataset._info.features)):
         return dataset
-    folder = Path(dataset_path).expanduser().resolve()
+    folder = _local_folder(dataset_path)
     is_users = folder.is_dir() and not folder.is_relative_to(Path(constants.HF_HUB_CACHE).resolve())
     trusted = Access.grant()
 
@@ -277,6 +277,11 @@ def _load_from_disk(original: Any, dataset_path: Any, *args: Any, **options: Any
     own_arrays = f"{folder}/{saved.FOLDER_NAME}"  # the dataset may have moved
     dataset = with_sources(dataset, lambda source: own_arrays if saved.holds_user_arrays(source) else source)
     return with_array_features(dataset, reopen)
+
+
+def _local_folder(path: Any) -> Path:
+    """A `DatasetDict` names its splits' folders as URLs. Any other URL gives a folder that does not exist."""
+    return Path(str(path).removeprefix("file://")).expanduser().resolve()
 
 
 def _to_parquet(original: Any, self: Any, *args: Any, **options: Any) -> Any:

@@ -109,7 +109,8 @@ class Access:
         """
         if uri in self._sources:
             return self._sources[uri]
-        if PINNED.fullmatch(uri) and self.token is not False:
+        token_is_for_any_repo = self.token is not None and not self._sources  # stored rows do not say which they need
+        if PINNED.fullmatch(uri) and not token_is_for_any_repo:
             for other in reversed(list(_granted.values())):
                 if (other.token or other.cache_dir) and uri in other._sources:
                     return other._sources[uri]
