@@ -44,3 +44,34 @@ def test_format_1_of_two_configs():
     synthetic, dynpose = datasets4d.load_from_disk(V1 / "saved_mixed")
     assert_same(synthetic["depth"], first(V1 / "source2", "synthetic")["depth"])
     assert_same(dynpose["depth"], first(V1 / "source", "dynpose")["depth"])
+
+
+def clip(cases, columns):
+    return datasets4d.crop(datasets4d.Clips(cases, columns=columns, size=(8, 12))[0], 1, 2, 6, 9)
+
+
+def test_format_1_keeps_its_meaning(tmp_path):
+    want = clip(stream(V1 / "source", "real"), list(RENAMED))
+    renamed = datasets4d.load_from_disk(V1 / "saved_renamed")
+    renamed.save_to_disk(tmp_path)
+    for cases, names in (
+        (datasets4d.load_from_disk(V1 / "saved_real").rename_columns(RENAMED), RENAMED),
+        (stream(V1 / "package", "real"), {name: name for name in RENAMED}),
+        (renamed, RENAMED),
+        (datasets4d.load_from_disk(tmp_path), RENAMED),
+    ):
+        got = clip(cases, list(names.values()))
+        for old, new in names.items():
+            assert_same(got[new], want[old])
+    mapped = datasets4d.load_from_disk(V1 / "saved_mapped")
+    assert_same(clip(mapped, ["flow", "tracks"])["flow"], 2 * want["flow"])
+    with pytest.raises(ValueError, match="'copy' is an array of unknown kind"):
+        clip(mapped, ["copy"])
+
+
+def test_format_1_keeps_each_depth_on_its_grid():
+    synthetic, dynpose = datasets4d.load_from_disk(V1 / "saved_mixed")
+    assert clip([synthetic], ["depth"])["depth"].shape == (2, 6, 9)
+    for cases in ([dynpose], datasets4d.load_from_disk(V1 / "saved_dynpose"), stream(V1 / "package", "dynpose")):
+        with pytest.raises(ValueError, match="not on the video's pixel grid"):
+            clip(cases, ["depth"])

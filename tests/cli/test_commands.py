@@ -155,3 +155,9 @@ def test_show_draws_around_an_unreadable_depth_frame(run, editable, tmp_path, ca
     path.write_bytes(path.read_bytes()[:60] + b"junk" + path.read_bytes()[64:])
     assert run("show", editable, "dynpose", "generated_1_pan_left", "-o", tmp_path / "case.png")[0] == 0
     assert "depth.zip: frame 0" in caplog.text
+
+
+def test_check_compares_every_fixed_width(run, editable):
+    writers.write_npz(editable / "real/a_full/semantic_tips.npz", embeddings=np.zeros((12, 768), "f4"), stride=1)
+    writers.write_npz(editable / "dynpose_eval/source/generated_1/extras/intrinsics.npz", data=np.ones((13, 5), "f4"))
+    assert_each_once(faults(run, editable), "tips has the shape (12, 768)", "vipe_intrinsics has the shape (13, 5)")

@@ -12,7 +12,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 from datasets4d import Clips, collate
 from datasets4d.runtime import shared_memory
 from tests.conftest import ROOT
-from tests.samples import CONFIGS, forget, run_python, stream
+from tests.samples import CONFIGS, assert_same, forget, run_python, stored, stream
 
 
 def digest(batches):
@@ -180,3 +180,16 @@ def test_a_collate_of_ones_own_may_keep_items_that_were_decoded_into_a_batch(sam
     ):
         seen = list(clips)[: 2 * at + 2]
         assert digest(batches) == digest(map(collate, (seen[2 * at :], seen[2 * at :][::-1], seen)))
+
+
+def test_the_main_job(hub, sample):
+    """A stream from a slow, rate-limited Hub, through two workers, equals h5py's values."""
+    hub.latency, hub.rates["resolvers"] = 0.05, (20, 2)
+    clips = Clips(stream(hub.publish(sample), "real", cases="[ab]_*"), 3, hop=2, columns=["flow", "flow_valid"])
+    seen = 0
+    for batch in DataLoader(clips, 2, True, num_workers=2, collate_fn=collate):
+        for name in ("flow", "flow_valid"):
+            for case, start, values in zip(batch["case"], batch["start"], batch[name], strict=True):
+                assert_same(values, stored(sample, "real", case, name)[start : start + 2])
+                seen += 1
+    assert seen == 2 * len(clips) == 18 and 403 not in [entry["status"] for entry in hub.log]
