@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.harness import Server, measure
 from tests.loopback import environment
 
-GROUPS = ("arrays", "clips", "geo4d", "listing", "hub", "commands", "extraction")
+GROUPS = ("arrays", "clips", "geo4d", "listing", "hub", "predictions", "commands", "extraction")
 HEADER = "| work | peer | seconds | ratio | target | peak MB | requests; bytes |\n" + "|---" * 7 + "|"
 
 
@@ -36,7 +36,7 @@ def main() -> None:
     args = parser.parse_args()
     server = Server()
     with tempfile.TemporaryDirectory() as home:
-        os.environ.update(environment(server.url, home), TQDM_DISABLE="1")
+        os.environ.update(environment(server.url, home), TQDM_DISABLE="1", TMPDIR=home)
         tempfile.tempdir = home
 
         import datasets  # only now: the Hub's client reads its endpoint on import

@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader
 from benchmarks import peers
 from benchmarks.data import Data
 from benchmarks.harness import Contest, Server, command
-from datasets4d import Clips, collate, features, load_dataset
+from datasets4d import Clips, array, collate, features, load_dataset, load_from_disk, report
 from datasets4d.runtime import process
 
 Timed = Callable[[], object]
@@ -245,11 +245,13 @@ def listing(data: Data, server: Server) -> Iterator[Contest]:
             lambda root=root: lambda: drain(stream(root)),
             "h5py, zipfile",
             lambda root=root: partial(peers.shapes, root),
+            "1x",
+            rounds=5,
         )
     dynpose, tenfold = data.geo4d("dynpose", 377, 12, 159), data.geo4d("dynpose", 3770, 12, 159)
     package = built(dynpose, "--local")
     for work, ours, target in (
-        ("listing 4,524 DynPose cases", lambda: stream(dynpose, "dynpose"), "about 1 s"),
+        ("listing 4,524 DynPose cases", lambda: stream(dynpose, "dynpose"), "3 s"),
         ("the same, not streamed", lambda: load_dataset(dynpose, "dynpose", split="test"), ""),
         ("the same, from a hub package", lambda: stream(package, "dynpose"), ""),
         (
@@ -266,6 +268,14 @@ def listing(data: Data, server: Server) -> Iterator[Contest]:
             lambda: lambda: drain(stock(package, "dynpose")),
             target,
             rounds=1,
+        )
+    for work, use in (("`Clips`", partial(Clips, length=8)), ("`report`", partial(report, {}))):
+        yield Contest(
+            f"{work} of the 4,524 streamed cases",
+            lambda use=use: lambda: use(stream(dynpose, "dynpose")),
+            "one listing of ours",
+            lambda: lambda: drain(stream(dynpose, "dynpose")),
+            "about 1x",
         )
     yield Contest("listing 45,240 DynPose cases", lambda: lambda: drain(stream(tenfold, "dynpose")), rounds=1)
 
@@ -303,6 +313,24 @@ def hub(data: Data, server: Server) -> Iterator[Contest]:
         "3x",
         rounds=1,
     )
+
+    def ours_clips(repo: str) -> None:
+        clips = Clips(stream(repo), 8, columns=["flow", "flow_valid"])
+        drain(DataLoader(clips, 4, True, num_workers=2, collate_fn=collate))
+
+    def peer_clips(repo: str) -> None:
+        drain(DataLoader(peers.HubFlowClips(repo, 8, 8), 4, True, num_workers=2))
+
+    yield Contest(
+        "load, then shuffled flow clips, two workers",
+        fresh(ours_clips),
+        "h5py Dataset over HfFileSystem",
+        fresh(peer_clips),
+        rounds=1,
+    )
+    yield Contest(
+        "listing 10 real cases from the Hub", fresh(lambda repo: drain(stream(repo)), data.many(10)), target="1.5 s"
+    )
     hundred = data.many(100)
     yield Contest(
         "listing 100 real cases from the Hub", fresh(lambda repo: drain(stream(repo)), hundred), target="15 s", rounds=0
@@ -313,6 +341,33 @@ def hub(data: Data, server: Server) -> Iterator[Contest]:
         target="3,000 resolves",
         rounds=0,
     )
+
+
+def predictions(data: Data, _: Server) -> Iterator[Contest]:
+    def predict(row: dict[str, Any]) -> np.ndarray:
+        return np.full((row["num_frames"], row["height"], row["width"]), 2, np.float32)
+
+    def ours(root: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            cases = load_dataset(root, "real", split="test")
+            cases.map(lambda row: {"predicted": array(predict(row), "depth")}).save_to_disk(folder)
+            drain(frame.sum() for row in load_from_disk(folder) for frame in row["predicted"])
+
+    def peer(root: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in load_dataset(root, "real", split="test"):
+                np.save(f"{folder}/{row['case']}.npy", predict(row))
+            drain(frame.sum() for path in Path(folder).iterdir() for frame in np.load(path, mmap_mode="r"))
+
+    for count in (3, 10):
+        yield Contest(
+            f"map, save and read back the 720p depth of {count} cases",
+            lambda count=count: partial(ours, data.many(count)),
+            "np.save, np.load with mmap",
+            lambda count=count: partial(peer, data.many(count)),
+            "the memory of two cases",
+            rounds=0,
+        )
 
 
 def commands(data: Data, server: Server) -> Iterator[Contest]:

@@ -59,6 +59,21 @@ class FlowClips:
         return {key: self.open(path)[key][start : start + self.length - 1] for key in ("flow", "valid")}
 
 
+class HubFlowClips(FlowClips):
+    """The same over the Hub. Each worker opens its own files, with blocks of 64 kB."""
+
+    def __init__(self, repo: str, length: int, hop: int) -> None:
+        from huggingface_hub import HfFileSystem
+
+        def open_file(path: str) -> h5py.File:
+            return h5py.File(HfFileSystem().open(path, block_size=1 << 16))
+
+        self.length, self.open, self.windows = length, cache(open_file), []
+        for path in HfFileSystem().glob(f"datasets/{repo}/real/*/flow.h5"):
+            with open_file(path) as file:
+                self.windows += [(path, start) for start in range(0, len(file["flow"]) + 2 - length, hop)]
+
+
 class FullClips(FlowClips):
     """Video, flow, disparity and tracks on one grid."""
 
