@@ -20,7 +20,6 @@ from benchmarks import peers
 from benchmarks.data import Data
 from benchmarks.harness import Contest, Server, command
 from datasets4d import Clips, array, collate, features, load_dataset, load_from_disk, report
-from datasets4d.runtime import process
 
 Timed = Callable[[], object]
 FULL = ["video", "flow", "disparity", "tracks"]
@@ -301,7 +300,6 @@ def hub(data: Data, server: Server) -> Iterator[Contest]:
 
     def one_frame() -> Timed:
         flow = next(iter(stream(server.publish(built(server.publish(root))))))["flow"]
-        process.reset()
         print(f"(frame 77 is stored in {flow.reference.lengths[77]:,} bytes)", file=sys.stderr)
         return lambda: flow[77]
 
