@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the committed tree as a user would, outside the checkout and without torch, and uses it.
+# Installs the committed tree as a user would, outside the checkout and without torch, and uses it. Then it runs the
+# tests that depend most on other libraries, with the oldest versions allowed.
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -40,7 +41,7 @@ with open(sys.argv[1], "rb") as file:
     print(*(line.replace(">=", "==") for line in tomllib.load(file)["project"]["dependencies"]), sep="\n")
 PYTHON
 "$python" -m venv oldest
-oldest/bin/python -m pip install --quiet --requirement oldest.txt "git+file://$repo" pytest hypothesis
+oldest/bin/python -m pip install --quiet --requirement oldest.txt "git+file://$repo" pytest pytest-xdist hypothesis
 oldest/bin/python - wheel-sample <<'PYTHON'
 import sys
 import datasets
@@ -53,6 +54,7 @@ PYTHON
 echo "== The same, with the oldest datasets that load_dataset allows"
 oldest/bin/python -m pip install --quiet datasets==5.0.0
 use oldest
+oldest/bin/python -m pip install --quiet torch==2.13.0
 cd clone
-CI='' ../oldest/bin/python -m pytest -q tests/formats tests/sets tests/hf tests/io tests/evaluation tests/test_stored.py \
-    tests/extract/test_ground_truth.py tests/extract/test_reading.py -k "not torch and not shuffling"
+CI='' ../oldest/bin/python -m pytest -q -n 2 tests/formats tests/sets tests/hf tests/io tests/evaluation tests/test_stored.py \
+    tests/runtime/test_kernel_cache.py tests/extract/test_ground_truth.py tests/extract/test_reading.py
