@@ -1,6 +1,6 @@
 """The read side of the Hub on 127.0.0.1, for the real clients, and as strict as the real one is reported to be.
 
-- `resolve` redirects a large file to a second port, the CDN. A Range sent to `resolve` is signed into that redirect.
+- `resolve` redirects a large file to a second host, the CDN. A Range sent to `resolve` is signed into that redirect.
 - It redirects a text file to /api/resolve-cache, which answers with gzip and ignores the Range if the client lets it.
 - API and `resolve` calls are rate limited, in fixed windows.
 - Listings are paged, and their Link headers name another host, as a mirror's do. Nothing answers there.
@@ -259,7 +259,8 @@ class Hub:
         self.connections, self.xet_files = 0, {}
         self.calm()
         servers = [_Server(("127.0.0.1", 0), Request) for _ in range(2)]
-        self.url, self.cdn = (f"http://127.0.0.1:{server.server_port}" for server in servers)
+        self.url = f"http://127.0.0.1:{servers[0].server_port}"
+        self.cdn = f"http://localhost:{servers[1].server_port}"  # the client tells hosts apart by name, not by port
         self._origin = socket.socket()  # bound and not listening, so it refuses every connection
         self._origin.bind(("127.0.0.1", 0))
         self.link_origin = f"http://127.0.0.1:{self._origin.getsockname()[1]}"
@@ -301,8 +302,8 @@ def environment(url, home):
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "HF_HUB_DISABLE_XET": "1",
         "HF_HUB_DOWNLOAD_TIMEOUT": "10",
-        "NO_PROXY": "127.0.0.1",
-        "no_proxy": "127.0.0.1",
+        "NO_PROXY": "127.0.0.1,localhost",
+        "no_proxy": "127.0.0.1,localhost",
     }
 
 

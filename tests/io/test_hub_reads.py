@@ -71,7 +71,7 @@ def test_a_fault_gives_the_right_values(hub, sample, monkeypatch, fault, redirec
 @pytest.mark.parametrize("fault", [500, "drop", "short", 403])
 def test_a_fault_that_lasts_is_an_error_with_the_file_and_no_signature(hub, large, flow, fault):
     hub.faults.extend([fault] * 30)
-    with pytest.raises(HubError, match=r"real/a/flow\.h5: the Hub failed 6 times in a row at 127\.0\.0\.1") as caught:
+    with pytest.raises(HubError, match=r"real/a/flow\.h5: the Hub failed 6 times in a row at localhost") as caught:
         flow[3]
     assert "signature" not in str(caught.value)
     hub.faults.clear()
