@@ -168,3 +168,32 @@ def test_visibility_is_cropped_by_its_own_tracks(sample):
     assert cropped["seen"].any() and not cropped["far_visible"].any()
     with pytest.raises(ValueError, match="'seen' needs `tracks`"):
         crop(Clips(cases, columns=["far", "seen"])[0], 0, 0, 40, 60)
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+def test_bare_positions_beside_only_bare_maps_are_in_doubt(sample, streaming):
+    cases = load(sample, streaming=streaming, columns=["video", "tracks"])
+    halved = cases.map(lambda row: {"video": row["video"][:, ::2, ::2], "tracks": row["tracks"][:]})
+    for refused in (lambda: Clips(halved, size=(8, 8)), lambda: flip(Clips(halved)[0])):
+        with pytest.raises(ValueError, match="'tracks' does not say which grid"):
+            refused()
+
+
+def test_positions_on_their_own_grid_are_never_taken_for_the_videos(sample):
+    cases = load(sample, columns=["video", "tracks"])
+    own = cases.map(lambda row: {"tracks": array(row["tracks"][:] / 2, "tracks", grid=(24, 32))})
+    want = flip(Clips(cases)[0])["tracks"]
+    assert_same(flip({**Clips(own)[0]})["tracks"], want)
+    assert_same(flip(Clips(own.map(lambda row: {"tracks": array(row["tracks"], "tracks")}))[0])["tracks"], want)
+    with pytest.raises(ValueError, match="'tracks' does not say which grid"):
+        Clips(own.map(lambda row: {"tracks": row["tracks"][:]}), size=(8, 8))
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+@pytest.mark.parametrize("beside", [["video"], ["height", "width"]])
+def test_a_bare_depth_of_either_set_is_told_by_its_size(sample, streaming, beside):
+    parts = [load(sample, config, streaming, columns=["depth", *beside]).take(1) for config in ("synthetic", "dynpose")]
+    mixed = datasets.concatenate_datasets(parts).map(lambda row: {"depth": row["depth"][:]})
+    assert Clips(mixed.take(1), columns="depth", size=(8, 8))[0]["depth"].shape == (7, 8, 8)
+    with pytest.raises(ValueError, match="'depth' is not on the video's pixel grid"):
+        Clips(mixed.skip(1), columns="depth", size=(8, 8))

@@ -8,7 +8,7 @@ import numpy as np
 
 from datasets4d.clips.clip import Clip, is_array, is_numbers, picture_size, stated_sizes, unaligned, unknown_kind
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.kinds import Meaning, Size
+from datasets4d.kinds import Coverage, Meaning, Size
 from datasets4d.kinds.warp import Warp
 from datasets4d.runtime.threads import parallel_map
 
@@ -62,7 +62,10 @@ class Case:
         return case
 
     def _changes(self, meaning: Meaning) -> bool:
-        return meaning.kind.stretches or (self.size is not None and meaning.kind.follows_picture)
+        in_other_pixels = meaning.kind.holds_positions and meaning.grid.coverage is Coverage.OWN and meaning.grid.hw
+        return (
+            bool(in_other_pixels) or meaning.kind.stretches or (self.size is not None and meaning.kind.follows_picture)
+        )
 
     @property
     def remote(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.kinds import Meaning, Size
+from datasets4d.kinds import Coverage, Grid, Meaning, Size
 from datasets4d.sets.registry import columns_named
 
 
@@ -34,21 +34,36 @@ def meaning_of(name: str, row: Mapping[str, Any], declared: Mapping[str, Meaning
     """What a value means: by the array itself, by its clip or its dataset's features, or by our name for it."""
     value = row[name]
     if isinstance(value, LazyArray) and value.meaning:
-        return value.meaning
-    if not is_array(value):
+        return _on_its_grid(value.meaning, value, row) if value.is_users else value.meaning
+    if not hasattr(value, "shape") or not is_array(value):
         return None
-    meaning = (declared or getattr(row, "meanings", {})).get(name) or _meaning_by_name(name, row)
+    if name in getattr(row, "meanings", {}):
+        return row.meanings[name]  # type: ignore[attr-defined]
+    by_name = (column.meaning for column in columns_named(name, row))
+    meaning = (declared or {}).get(name) or next(by_name, None)
     if meaning and isinstance(value, LazyArray) and value.reference.grid:
         return meaning._replace(grid=value.reference.grid)
-    return None if isinstance(value, list) else meaning
+    return meaning and _on_its_grid(meaning, value, row)
 
 
-def _meaning_by_name(name: str, row: Mapping[str, Any]) -> Meaning | None:
-    meanings = [column.meaning for column in columns_named(name, row) if column.meaning]
-    if "video" in row or "height" in row:
-        # Both sets have a `depth`, and only one is on the video's grid. Here its size will be compared with that grid.
-        meanings.sort(key=lambda meaning: not meaning.aligned)
-    return next(iter(meanings), None)
+def _on_its_grid(meaning: Meaning, value: Any, row: Mapping[str, Any]) -> Meaning:
+    """Both sets have a `depth`, and only one is on the video's grid. Where a bare one may be either, its size tells."""
+    if not meaning.kind.is_map or meaning.origin is None or not meaning.fits(value.shape):
+        return meaning
+    if all(column.meaning and column.meaning.aligned for column in columns_named(meaning.origin, row)):
+        return meaning
+    video = row.get("video")
+    size = _size_columns(row) or (tuple(video.shape[1:3]) if hasattr(video, "shape") else None)
+    if size is None:
+        return meaning
+    return meaning._replace(grid=Grid(Coverage.VIDEO if meaning.own_size(value) == size else Coverage.UNRELATED))
+
+
+def _size_columns(row: Mapping[str, Any]) -> Size | None:
+    height, width = row.get("height"), row.get("width")
+    if height is None or width is None or not height > 0:  # a format turns None into NaN
+        return None
+    return int(height), int(width)
 
 
 def meanings_of(row: Mapping[str, Any], declared: Mapping[str, Meaning] | None = None) -> dict[str, Meaning]:
@@ -64,9 +79,8 @@ def stated_sizes(row: Mapping[str, Any], meanings: Mapping[str, Meaning]) -> dic
         fits = meaning.aligned and (not meaning.kind.is_map or meaning.fits(row[name].shape, widths=False))
         if fits and meaning.kind.on_pixels and (size := meaning.picture_size(row[name])):
             sizes[name] = size
-    height, width = row.get("height"), row.get("width")
-    if height is not None and width is not None and height > 0:  # a format turns None into NaN
-        sizes["height and width"] = (int(height), int(width))
+    if size := _size_columns(row):
+        sizes["height and width"] = size
     return sizes
 
 
@@ -84,14 +98,33 @@ def picture_size(
         raise ValueError(f"The columns are on different grids, so they cannot move together: {_listed(own)}")
     sizes = {**case_sizes, **own}
     if unplaced and len(set(sizes.values())) != 1:
-        others = f"the others disagree: {_listed(sizes)}" if sizes else "no other column does"
-        raise ValueError(
-            f"{unplaced[0]!r} does not say which grid its pixels are on, and {others}. Give the row a true `height` "
-            "and `width`, or state the grid with datasets4d.array(values, kind, grid=(height, width))"
-        )
+        raise _unplaced(unplaced[0], f"the others disagree: {_listed(sizes)}" if sizes else "no other column does")
+    for name in unplaced:
+        if meanings[name].grid.coverage is not Coverage.VIDEO:
+            raise _unplaced(name, "it may not be the video's")
     own_grids = (meaning.own_size(values[name]) for name, meaning in meanings.items())
     stated = (meaning.grid.hw for meaning in meanings.values())
     return next(filter(None, (*own.values(), *case_sizes.values(), *stated, *own_grids)), None)
+
+
+def _unplaced(name: str, cause: str) -> ValueError:
+    return ValueError(
+        f"{name!r} does not say which grid its pixels are on, and {cause}. Give the row a true `height` and `width`, "
+        "or state the grid with datasets4d.array(values, kind, grid=(height, width))"
+    )
+
+
+def with_doubts(row: Mapping[str, Any], meanings: dict[str, Meaning]) -> dict[str, Meaning]:
+    """The meanings of a dataset's row. If a `map` has replaced all that stated its picture's size, the maps may have
+    been resized without the positions, whose grid is then unknown.
+    """
+    unplaced = [name for name, meaning in meanings.items() if meaning.needs_picture_size]
+    if not unplaced or _size_columns(row):
+        return meanings
+    stated = stated_sizes(row, meanings)
+    if not stated or any(isinstance(row[name], LazyArray) and not row[name].is_users for name in stated):
+        return meanings
+    return meanings | {name: meanings[name]._replace(grid=Grid(Coverage.OWN)) for name in unplaced}
 
 
 def _listed(sizes: Mapping[str, Size]) -> str:

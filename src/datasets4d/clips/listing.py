@@ -8,7 +8,7 @@ import datasets
 import numpy as np
 
 from datasets4d.clips.cases import Case
-from datasets4d.clips.clip import is_array, meanings_of
+from datasets4d.clips.clip import is_array, meanings_of, with_doubts
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.user_arrays import as_numpy, store
 from datasets4d.hf.feature import LazyArrayFeature
@@ -27,6 +27,7 @@ class Listing:
         dataset = one_split(dataset)
         self._cut, self._size = cut, size
         self.is_transformed = isinstance(dataset, datasets.Dataset) and dataset.format["type"] == "custom"
+        self._may_be_mapped = isinstance(dataset, datasets.Dataset | datasets.IterableDataset)
         self._dataset = dataset if self.is_transformed else None
         features = getattr(dataset, "features", None) or {}
         self._declared = {
@@ -57,7 +58,8 @@ class Listing:
         return case
 
     def _listed(self, row: Mapping[str, Any]) -> Listed:
-        return row, meanings_of(row, self._declared)
+        meanings = meanings_of(row, self._declared)
+        return row, with_doubts(row, meanings) if self._may_be_mapped else meanings
 
     def _case(self, number: int, listed: Listed) -> Case:
         row, meanings = listed

@@ -12,7 +12,7 @@ from datasets4d.formats.base import FrameFormat, WholeFormat
 from datasets4d.formats.indexing import split
 from datasets4d.formats.reference import Reference
 from datasets4d.formats.registry import format_of
-from datasets4d.formats.scratch import ScratchFile
+from datasets4d.formats.scratch import ScratchFile, holds_user_arrays
 from datasets4d.io import Source
 from datasets4d.io.access import STRANGER, Access
 from datasets4d.kinds import Meaning
@@ -83,6 +83,11 @@ class LazyArray(NDArrayOperatorsMixin):
     def files(self) -> dict[str, int | None]:
         """The size, where it is known, of each file that holds a part of the array, by its path in `source`."""
         return self.format.files(self.reference)
+
+    @property
+    def is_users(self) -> bool:
+        """Whether it holds values that came from Python, and not from one of a source's files."""
+        return self.reference.data is not None or holds_user_arrays(self.reference.source or "")
 
     @property
     def remote(self) -> bool:

@@ -37,9 +37,14 @@ def _run_folder(library: Any) -> Path:
     return Path(_parent_folder(), f"datasets4d-{run}").absolute()
 
 
+def holds_user_arrays(source: str) -> bool:
+    """Whether a source is a folder of the files that `datasets4d.array` writes."""
+    return source.endswith(f"/{FOLDER_NAME}")
+
+
 def is_own(folder: str) -> bool:
     """Whether this program writes its arrays into the folder."""
-    return folder.endswith(FOLDER_NAME) and Path(folder).parent in map(_run_folder, _libraries())
+    return holds_user_arrays(folder) and Path(folder).parent in map(_run_folder, _libraries())
 
 
 class ScratchFile:

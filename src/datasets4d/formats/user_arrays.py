@@ -52,6 +52,8 @@ def array(
     meaning = Meaning(chosen, _parse_axes(chosen, axes), _grid(chosen, grid), partner=partner)
     if not isinstance(values, LazyArray):
         values = as_numpy(values)
+    elif grid is None and chosen.holds_positions and values.reference.grid:
+        meaning = meaning._replace(grid=values.reference.grid)
     if not meaning.fits(values.shape):
         raise ValueError(
             f"The values have the shape {values.shape}, and {meaning.describe()} was expected. "

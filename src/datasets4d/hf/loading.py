@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import datasets
 
+from datasets4d.formats.scratch import holds_user_arrays
 from datasets4d.hf.builder import CaseBuilder
 from datasets4d.hf.feature import LazyArrayFeature
 from datasets4d.hf.patches import with_array_features, with_sources
-from datasets4d.hf.saved import holds_user_arrays
 from datasets4d.hf.splits import SPLIT, positions_in
 from datasets4d.io.access import Access, Location, Root, Token, admit, roots_of
 from datasets4d.runtime.selection import Names

@@ -274,8 +274,8 @@ def _load_from_disk(original: Any, dataset_path: Any, *args: Any, **options: Any
             return feature.with_access(STRANGER)
         return feature.with_access(trusted if feature.local else Access.to_folders(feature.roots))
 
-    own_arrays = f"{folder}/{saved.FOLDER_NAME}"  # the dataset may have moved
-    dataset = with_sources(dataset, lambda source: own_arrays if saved.holds_user_arrays(source) else source)
+    own_arrays = f"{folder}/{scratch.FOLDER_NAME}"  # the dataset may have moved
+    dataset = with_sources(dataset, lambda source: own_arrays if scratch.holds_user_arrays(source) else source)
     return with_array_features(dataset, reopen)
 
 

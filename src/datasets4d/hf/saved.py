@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from datasets4d.formats.scratch import FOLDER_NAME
+from datasets4d.formats.scratch import FOLDER_NAME, holds_user_arrays
 from datasets4d.hf.feature import STRUCT, LazyArrayFeature
 from datasets4d.io.atomic import replacing
 from datasets4d.io.source import inside
@@ -43,11 +43,6 @@ def _sources_and_paths(values: Any) -> Iterator[tuple[pa.Array, pa.Array]]:
         return
     for part in parts:
         yield from _sources_and_paths(part)
-
-
-def holds_user_arrays(source: str) -> bool:
-    """Whether a source is a folder of the files that `datasets4d.array` writes."""
-    return source.endswith(f"/{FOLDER_NAME}")
 
 
 def moved_columns(table: pa.Table, new_source: Callable[[str], str]) -> dict[str, pa.Array]:

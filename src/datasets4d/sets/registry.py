@@ -46,9 +46,8 @@ def configs_in(source: Source) -> list[str]:
     return list(read_index(source)) if is_package(source) else upstream_configs_in(source)
 
 
-def columns_named(name: str, beside: Collection[str] = ()) -> list[Column]:
-    """Each set's column of this name. The set that also has the most of the names `beside` comes first."""
+def columns_named(name: str, beside: Collection[str]) -> list[Column]:
+    """The column of this name in the set that has the most of the names `beside`, or in each of several such sets."""
     having = [case_set for case_set in SETS if name in case_set.columns]
-    if len(having) > 1:
-        having.sort(key=lambda case_set: -len(case_set.columns.keys() & beside))
-    return [case_set.columns[name] for case_set in having]
+    shared = [len(case_set.columns.keys() & beside) for case_set in having]
+    return [case_set.columns[name] for case_set, count in zip(having, shared) if count == max(shared)]
