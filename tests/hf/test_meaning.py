@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import datasets4d
-from datasets4d import Clips, array, crop, flip
+from datasets4d import Clips, array, crop, flip, resize
 from tests.samples import assert_same, first
 
 COLUMNS = ["flow", "disparity", "tracks", "tracks_visible", "points_intrinsics", "dinov3", "video"]
@@ -151,7 +151,7 @@ def test_bare_positions_follow_the_picture_only_if_its_size_is_certain(sample, s
 @pytest.mark.parametrize("streaming", [True, False])
 def test_a_row_that_a_map_has_resized_whole_is_on_its_new_grid(sample, streaming):
     cases = load(sample, streaming=streaming, columns=["height", "width", "video", "flow", "tracks"])
-    small = cases.map(lambda row: datasets4d.resize(row, (24, 32)))
+    small = cases.map(lambda row: resize(row, (24, 32)))
     got, want = flip(Clips(small, 3)[1]), flip(Clips(cases, 3, size=(24, 32))[1])
     for name in ("video", "flow", "tracks"):
         assert_same(got[name], want[name])
@@ -197,3 +197,15 @@ def test_a_bare_depth_of_either_set_is_told_by_its_size(sample, streaming, besid
     assert Clips(mixed.take(1), columns="depth", size=(8, 8))[0]["depth"].shape == (7, 8, 8)
     with pytest.raises(ValueError, match="'depth' is not on the video's pixel grid"):
         Clips(mixed.skip(1), columns="depth", size=(8, 8))
+
+
+def test_our_visibility_follows_our_tracks_when_a_prediction_takes_their_name(sample):
+    cases = load(sample, columns=["tracks", "tracks_visible"])
+    swapped = cases.rename_column("tracks", "true").map(lambda row: {"tracks": array(row["true"][:] + 999, "tracks")})
+    assert_same(*(crop(Clips(own)[0], 0, 0, 40, 60)["tracks_visible"] for own in (swapped, cases)))
+
+
+def test_a_copy_of_a_clip_keeps_its_meanings(sample):
+    clip = Clips(load(sample, columns="flow").rename_column("flow", "points"))[0]
+    for copied in (clip.copy(), clip | {"note": "mine"}):
+        assert_same(resize(copied, (8, 8))["points"], resize(clip, (8, 8))["points"])

@@ -1,5 +1,6 @@
 """A clip, and finding out what its columns mean and how large its picture is."""
 
+import copy
 import numbers
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -14,6 +15,14 @@ class Clip(dict[str, Any]):
 
     meanings: Mapping[str, Meaning] = {}
     case_sizes: Mapping[str, Size] = {}  # the picture's size, by the columns of its case that state one
+
+    def copy(self) -> "Clip":
+        return copy.copy(self)
+
+    def __or__(self, other: Any) -> "Clip":  # type: ignore[override]
+        merged = self.copy()
+        merged.update(other)
+        return merged
 
 
 def is_array(value: Any) -> bool:
@@ -134,10 +143,10 @@ def _listed(sizes: Mapping[str, Size]) -> str:
 def partner_of(name: str, meanings: Mapping[str, Meaning], candidates: Collection[str]) -> str | None:
     """Which of the `candidates` a column goes with, if that is clear. A partner is found after a rename too."""
     wanted = meanings[name].partner
-    if wanted in candidates:
-        return wanted
-    found = [other for other in candidates if meanings[other].origin == wanted]
-    return found[0] if len(found) == 1 else None
+    by_origin = [other for other in candidates if meanings[other].origin == wanted]
+    if len(by_origin) == 1 and (meanings[name].origin or wanted not in candidates):
+        return by_origin[0]
+    return wanted if wanted in candidates else None
 
 
 def unknown_kind(name: str) -> ValueError:
