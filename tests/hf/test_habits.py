@@ -46,6 +46,8 @@ def test_add_item_and_add_column(sample):
     assert_same(*(Clips([own], columns="flow", size=(8, 8))[0]["flow"] for own in (bare[4], row)))
     with pytest.raises(ValueError, match=r"'flow' is flow .* cannot also hold video"):
         cases.add_item(row | {"flow": row["video"]})
+    declared = cases.add_column("other", [own["flow"][:] for own in cases], feature=cases.features["flow"])
+    assert_same(declared[0]["other"], row["flow"])
     for column in (cases["video"], list(cases["video"])):
         added = cases.add_column("other", column)
         assert added[1]["other"] is None

@@ -209,3 +209,21 @@ def test_a_copy_of_a_clip_keeps_its_meanings(sample):
     clip = Clips(load(sample, columns="flow").rename_column("flow", "points"))[0]
     for copied in (clip.copy(), clip | {"note": "mine"}):
         assert_same(resize(copied, (8, 8))["points"], resize(clip, (8, 8))["points"])
+
+
+@pytest.mark.parametrize("nest", [lambda value: {"x": value}, lambda value: [value, value]])
+def test_arrays_inside_a_container_are_refused(sample, nest):
+    def nested(row):
+        return {"inner": nest(row["flow"])}
+
+    with pytest.raises(TypeError, match="'inner' has lazy arrays inside"):
+        load(sample, columns="flow").map(nested)
+    cases = load(sample, streaming=True, columns="flow").map(nested)
+    for refused in (lambda: Clips(cases, 3), lambda: flip(next(iter(cases)))):
+        with pytest.raises(ValueError, match="'inner' is an array of unknown kind"):
+            refused()
+
+
+def test_another_stream_with_our_column_names_is_left_alone():
+    rows = datasets.IterableDataset.from_generator(lambda: iter([{"case": "x", "time": np.arange(3)}]))
+    assert datasets.concatenate_datasets([rows, rows]).features["time"] == datasets.List(datasets.Value("int64"))

@@ -26,11 +26,13 @@ class Clip(dict[str, Any]):
 
 
 def is_array(value: Any) -> bool:
-    """Whether the value is a lazy array, a NumPy array or a tensor with an axis, or nested lists of numbers."""
+    """Whether the value is an array or tensor with an axis, nested lists of numbers, or a container of one of them."""
     if isinstance(value, LazyArray):
         return True
-    if isinstance(value, list):
-        return bool(value) and (is_numbers(value[0]) or is_array(value[0]))
+    if isinstance(value, list | tuple):
+        return bool(value) and (is_numbers(value[0]) or any(map(is_array, value)))
+    if isinstance(value, dict):
+        return any(map(is_array, value.values()))
     return getattr(value, "ndim", 0) > 0 and getattr(value.dtype, "kind", "f") in "biuf"
 
 

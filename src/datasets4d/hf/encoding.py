@@ -1,6 +1,7 @@
 """Python values on their way into a column of references."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 import datasets
@@ -17,6 +18,14 @@ def holds_lazy(values: Any) -> bool:
     """Whether a column of Python values has a lazy array in it."""
     listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
     return listed and LazyArray in map(type, values)
+
+
+def nests_lazy(value: Any) -> bool:
+    """Whether a list, tuple or dict has a lazy array in it, at any depth. A long list is judged by its start."""
+    if not isinstance(value, list | tuple | dict):
+        return False
+    items = islice(value.values() if isinstance(value, dict) else value, 16)
+    return any(isinstance(item, LazyArray) or nests_lazy(item) for item in items)
 
 
 def is_bare_array(value: Any) -> bool:
@@ -47,15 +56,21 @@ def encode_column(
     return structs
 
 
-def with_encoded_columns(batch: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, LazyArrayFeature]]:
-    """A batch with Arrow structs for each column that holds lazy arrays, and the features of those columns."""
+def with_encoded_columns(
+    batch: Mapping[str, Any], declared: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, LazyArrayFeature]]:
+    """A batch with Arrow structs for each column that holds lazy arrays or is declared to, and their features."""
     encoded, features = dict(batch), {}
     for name, values in batch.items():
         if isinstance(getattr(values, "features", None), LazyArrayFeature):  # a column of another dataset
             values = list(values)
-        if holds_lazy(values):
+        if isinstance(declared.get(name), LazyArrayFeature) and isinstance(values, list | np.ndarray):
+            features[name] = declared[name]
+        elif holds_lazy(values):
             features[name] = infer_feature(values)
-            encoded[name] = pa.array(encode_column(values, features[name], name), STRUCT)
+        else:
+            continue
+        encoded[name] = pa.array(encode_column(values, features[name], name), STRUCT)
     return encoded, features
 
 
@@ -63,9 +78,10 @@ def infer_stream_features(batch: Mapping[str, list[Any]]) -> dict[str, LazyArray
     """The features of a stream's array columns, from its first rows. Bare arrays get those of our column names."""
     features = {name: infer_feature(values) for name, values in batch.items() if holds_lazy(values)}
     access = next((feature.granted for feature in features.values()), STRANGER.trusted())
-    for name, values in batch.items() if features or "case" in batch else ():
+    for name, values in batch.items():
         columns = [column for column in columns_named(name, batch) if column.meaning]
-        if columns and name not in features and any(map(is_bare_array, values)):
+        least_axes = 1 if features else 2  # in a stream that may not be ours, only what `datasets` would refuse
+        if columns and name not in features and any(is_bare_array(own) and own.ndim >= least_axes for own in values):
             features[name] = LazyArrayFeature.of(columns[0].meaning, access)
     return features
 

@@ -123,6 +123,10 @@ def _start_column(original: Any, self: Any, data: Any, *args: Any, **options: An
         self.type = self._inferred_type = self.type or encoding.infer_feature(data, old)
         self.data = encoding.encode_column(data, self.type, options.get("col"), old)
         self.try_type, self.trying_type, self.trying_int_optimization = None, False, False
+    elif encoding.nests_lazy(data) and not any(array_features(declared)):
+        raise TypeError(
+            f"{options.get('col')!r} has lazy arrays inside a list or a dict. Give each a column of its own"
+        )
 
 
 def _write_row(original: Any, self: Any, example: Any, *args: Any, **options: Any) -> None:
@@ -162,7 +166,9 @@ class _CopyingWriter:
 
 def _table_from_columns(original: Any, cls: Any, mapping: Any, *args: Any, **options: Any) -> Any:
     """`add_item` and `add_column` hand their values straight to Arrow."""
-    encoded, features = encoding.with_encoded_columns(mapping)
+    schema = options.get("schema")
+    declared = datasets.Features.from_arrow_schema(schema) if schema else {}
+    encoded, features = encoding.with_encoded_columns(mapping, declared)
     if not features:
         return original(cls, mapping, *args, **options)
     return cls(encoding.with_features(original(cls, encoded, *args, **options).table, features))

@@ -29,4 +29,9 @@ def _collate_dicts(items: Sequence[Any], *, collate_fn_map: Any) -> Any:
     if not any(isinstance(value, LazyArray) for item in items for value in item.values()):
         others = {key: function for key, function in collate_fn_map.items() if key is not dict}
         return collate(items, collate_fn_map=others)
-    return {name: _collate_column([item[name] for item in items]) for name in items[0]}
+    batch = {}
+    for name in items[0]:
+        values = [item[name] for item in items]
+        nested = all(isinstance(value, dict) for value in values)
+        batch[name] = collate(values, collate_fn_map=collate_fn_map) if nested else _collate_column(values)
+    return batch
