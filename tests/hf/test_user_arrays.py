@@ -12,6 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from torch.utils.data import DataLoader
 
 import datasets4d
 from datasets4d import Clips, array, collate, crop, flip, resize
@@ -184,3 +185,24 @@ def test_a_cached_result_still_has_its_arrays_in_the_next_run(cases, tmp_path):
 def test_parquet_would_lose_them_and_is_refused(cases, tmp_path):
     with pytest.raises(ValueError, match=r"'mine' holds arrays in temporary files.*save_to_disk"):
         cases.map(lambda row: {"mine": array(large(), "depth")}).to_parquet(tmp_path / "rows.parquet")
+
+
+def test_a_workers_rows_leave_no_files_behind(sample):
+    rows = stream(sample, "real", columns="flow").map(lambda row: {"mine": array(large(), "depth")})
+    held = array(large(), "depth")
+    folder = Path(held.reference.source)
+    before = set(folder.iterdir())
+    for row in DataLoader(rows, batch_size=None, num_workers=1):
+        assert_same(row["mine"], large())
+    del row
+    gc.collect()
+    assert set(folder.iterdir()) <= before
+
+
+def test_saving_over_a_dataset_leaves_its_cached_results_whole(cases, tmp_path):
+    def predict(row):
+        return {"mine": datasets4d.array(np.ones((12, 48, 64)), "depth")}
+
+    for _ in range(2):
+        cases.save_to_disk(tmp_path)
+        assert datasets4d.load_from_disk(tmp_path).map(predict)[0]["mine"][:].all()

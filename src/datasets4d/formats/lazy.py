@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -232,6 +235,13 @@ class LazyArray(NDArrayOperatorsMixin):
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.to_struct(), self.access, self.meaning)
 
+    def _reduce_for_a_process(self) -> tuple[Any, ...]:
+        """The receiver owns a temporary file too, so that a worker's rows leave none behind, epoch after epoch."""
+        if self._scratch:
+            with suppress(OSError):  # a file system without hard links
+                return _receive, (self._scratch.link(), self.reference, self.access, self.meaning)
+        return self.__reduce__()
+
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes
 
@@ -244,3 +254,10 @@ class LazyArray(NDArrayOperatorsMixin):
 
 def _restore(struct: dict[str, Any], access: Access, meaning: Meaning | None) -> LazyArray:
     return LazyArray(Reference.from_struct(struct), meaning, access)
+
+
+def _receive(file: Path, reference: Reference, access: Access, meaning: Meaning | None) -> LazyArray:
+    return LazyArray(reference.replace(path=file.name), meaning, access, ScratchFile(file))
+
+
+ForkingPickler.register(LazyArray, LazyArray._reduce_for_a_process)

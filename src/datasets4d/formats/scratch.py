@@ -48,15 +48,26 @@ def is_own(folder: str) -> bool:
 
 
 class ScratchFile:
-    """The name of a new file, which is removed with this object unless it is kept."""
+    """A file that is removed with this object unless it is kept."""
 
-    def __init__(self, suffix: str) -> None:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._remove = weakref.finalize(self, _remove_file, path, os.getpid())
+
+    @classmethod
+    def new(cls, suffix: str) -> "ScratchFile":
+        """A name in this program's folder."""
         started_by = next((library for library in _libraries() if library.parent_process()), multiprocessing)
         run = _run_folder(started_by)
         run.mkdir(mode=0o700, exist_ok=True)
         (run / FOLDER_NAME).mkdir(exist_ok=True)
-        self.path = run / FOLDER_NAME / f"{uuid.uuid4().hex}{suffix}"
-        self._remove = weakref.finalize(self, _remove_file, self.path, os.getpid())
+        return cls(run / FOLDER_NAME / f"{uuid.uuid4().hex}{suffix}")
+
+    def link(self) -> Path:
+        """A second name of the file, for another process to own."""
+        other = self.path.with_stem(uuid.uuid4().hex)
+        other.hardlink_to(self.path)
+        return other
 
     def keep(self) -> None:
         """Leave the file until the program ends."""

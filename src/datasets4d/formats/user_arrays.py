@@ -104,7 +104,7 @@ def store(values: np.ndarray, meaning: Meaning | None) -> LazyArray:
         return LazyArray(INLINE.holding(values), meaning)
     limits.check_array("the array", values.shape, values.dtype)
     try:
-        file = ScratchFile(".npy")
+        file = ScratchFile.new(".npy")
         reference = NPY.write(file.path, values)
     except OSError as error:
         advice = "cannot write a temporary array. Set TMPDIR to a folder on a disk with room"

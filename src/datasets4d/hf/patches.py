@@ -148,17 +148,19 @@ def _start_file(original: Any, self: Any, inferred_schema: Any) -> None:
         self._features = datasets.Features(self._features | new)
     original(self, inferred_schema)
     if self._path and any(array_features(self._features)):
-        self.pa_writer = _CopyingWriter(self.pa_writer, str(self._path))
+        # Cached results share a saved dataset's folder, and must keep their arrays when that is saved again.
+        subfolder = "" if self.embed_local_files else "cached"
+        self.pa_writer = _CopyingWriter(self.pa_writer, str(self._path), subfolder)
 
 
 class _CopyingWriter:
     """An Arrow file outlives the program, and so needs its own copies of the user's temporary arrays."""
 
-    def __init__(self, writer: Any, path: str) -> None:
-        self._writer, self._path = writer, path
+    def __init__(self, writer: Any, path: str, subfolder: str) -> None:
+        self._writer, self._path, self._subfolder = writer, path, subfolder
 
     def write_table(self, table: Any, *args: Any, **options: Any) -> None:
-        self._writer.write_table(saved.with_own_copies(table, self._path), *args, **options)
+        self._writer.write_table(saved.with_own_copies(table, self._path, self._subfolder), *args, **options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._writer, name)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from datasets4d.formats.scratch import FOLDER_NAME, holds_user_arrays
 from datasets4d.hf.feature import STRUCT, LazyArrayFeature
 from datasets4d.io.atomic import replacing
-from datasets4d.io.source import inside
+from datasets4d.io.source import inside, join
 from datasets4d.kinds import Meaning
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.registry import SETS
@@ -64,19 +64,23 @@ def moved_columns(table: pa.Table, new_source: Callable[[str], str]) -> dict[str
     }
 
 
-def with_own_copies(table: pa.Table, file: str) -> pa.Table:
-    """The table for an Arrow file, which is given its own copy of each user's array in a folder beside it."""
+def with_own_copies(table: pa.Table, file: str, subfolder: str) -> pa.Table:
+    """The table for an Arrow file, which is given its own copy of each user's array in a folder beside it.
+
+    With `subfolder`, that folder lies one level further down.
+    """
     originals = [place for place in places_in(table) if holds_user_arrays(place[0])]
     if not originals:
         return table
     if "://" in file:
         raise ValueError(f"{file}: the values of `datasets4d.array` can be saved only to a local folder. Upload that")
-    folder = Path(file).resolve().parent
+    folder, name = Path(file).resolve().parent, join(subfolder, FOLDER_NAME)
     for source, path in originals:
-        _copy(Path(source, inside(source, path)), folder / FOLDER_NAME / inside(source, path))
-    final = f"{str(folder).removesuffix('.incomplete')}/{FOLDER_NAME}"  # a builder renames its folder when it is done
-    for name, column in moved_columns(table, lambda source: final if holds_user_arrays(source) else source).items():
-        table = table.set_column(table.column_names.index(name), table.field(name), column)
+        _copy(Path(source, inside(source, path)), folder / name / inside(source, path))
+    final = f"{str(folder).removesuffix('.incomplete')}/{name}"  # a builder renames its folder when it is done
+    moved = moved_columns(table, lambda source: final if holds_user_arrays(source) else source)
+    for column, values in moved.items():
+        table = table.set_column(table.column_names.index(column), table.field(column), values)
     return table
 
 
