@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from huggingface_hub import constants, snapshot_download
 
 import datasets4d
 from tests.samples import CONFIGS, assert_same, assert_same_rows, forget, run_python, stream
+
+SPENT = 429, b"", {"RateLimit": '"api";r=0;t=280'}
 
 
 @pytest.mark.parametrize("fault", [500, 503, 403])
@@ -20,11 +23,12 @@ def test_a_download_is_tried_again(hub, large, flow, fault):
     assert not hub.faults and not hub.log
 
 
-@pytest.fixture(params=["offline", "outage"])
+@pytest.fixture(params=["offline", "outage", "spent limit"])
 def lose_the_hub(request, hub, monkeypatch):
     def lose():
         forget()
-        hub.hook = lambda request: request.reply(503)
+        spent = request.param == "spent limit"
+        hub.hook = lambda asked: asked.reply(*(SPENT if spent and asked.verb == "revision" else (503,)))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", request.param == "offline")
 
     return lose
@@ -54,10 +58,13 @@ def test_a_part_of_a_repo_is_never_remembered_as_all_of_it(hub, sample, lose_the
     assert_same_rows(stream(repo, "real"), stream(sample, "real"))
 
 
-def test_the_downloaded_commit_wins_over_a_later_one_that_was_only_streamed(hub, sample, large, lose_the_hub):
+def test_the_downloaded_commit_wins_over_a_later_one_that_was_only_streamed(hub, sample, large, lose_the_hub, tmp_path):
     repo = hub.publish(sample)
     snapshot_download(repo, repo_type="dataset", allow_patterns="real/*")
-    list(stream(hub.publish(large[0], repo), "real"))
+    shutil.copytree(large[0], tmp_path / "later")
+    (tmp_path / "later/README.md").touch()
+    list(stream(hub.publish(tmp_path / "later", repo), "real"))
+    snapshot_download(repo, repo_type="dataset", allow_patterns="README.md")
     lose_the_hub()
     assert_same_rows(stream(repo, "real", columns="flow"), stream(sample, "real", columns="flow"))
 

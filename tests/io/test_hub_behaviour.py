@@ -1,5 +1,6 @@
 """Redirects, rate limits, connections and refusals."""
 
+import logging
 import traceback
 from itertools import count
 
@@ -109,6 +110,7 @@ def download(flow):
 @pytest.mark.parametrize("status", [403, 500])
 @pytest.mark.parametrize("read", [lambda flow: flow[3], download], ids=["range", "download"])
 def test_a_lasting_failure_names_the_host_and_no_secret(hub, large, status, read, caplog):
+    caplog.set_level(logging.INFO)
     flow = first(hub.publish(large[0]), "real", columns="flow", token=TOKEN)["flow"]
     hub.hook = lambda request: request.kind == "cdn" and request.reply(status)
     with pytest.raises(HubError, match=rf"flow\.h5: .* at {hub.cdn.removeprefix('http://')}, .*{status}") as caught:
@@ -121,3 +123,12 @@ def test_an_endless_retry_after_is_an_error_at_once(hub, flow):
     hub.hook = lambda request: request.reply(503, b"", {"Retry-After": 86400})
     with pytest.raises(HubError, match="failed 1 times"):
         flow[3]
+
+
+@pytest.mark.parametrize("status", [500, 520, 429])
+def test_one_failure_of_the_api_is_survived_and_leaves_no_old_commit(hub, sample, large, status):
+    repo, requests = hub.publish(large[0]), count()
+    datasets4d.load_dataset(repo, "real", columns="flow")
+    hub.publish(sample, repo)
+    hub.hook = lambda request: next(requests) in (0, 2) and request.reply(status)
+    assert_same_rows(stream(repo, "real"), stream(sample, "real"))

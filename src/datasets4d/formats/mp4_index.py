@@ -99,7 +99,7 @@ def _read_index(file: File) -> VideoIndex:
     skeleton = _Skeleton(file)
     options = {"probesize": "32", "fflags": "+noparse+nofillin", "codec_whitelist": "none"}
     with (
-        as_data_error(file.name, "not readable as MP4", av.FFmpegError),
+        as_data_error(file.name, "not readable as MP4", av.FFmpegError, OSError),
         av.open(skeleton, "r", format="mp4", container_options=options, **_ANY_TAGS) as container,
     ):
         if not container.streams.video or (codec := container.streams.video[0].codec_context) is None:

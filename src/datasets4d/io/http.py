@@ -75,11 +75,11 @@ def get(name: str, url: str, token: Token, headers: Mapping[str, str]) -> Iterat
     try:
         for _ in range(RATE_LIMIT_WAITS):
             with ExitStack() as stack:
-                response, spent = _send(stack, name, url, headers, limit)
+                response = _send(stack, name, url, headers, limit)
                 if response.status_code < 400:
                     yield response
                     return
-                if not spent:
+                if not _is_spent(response):
                     raise failure_of(name, response)
     except OfflineModeIsEnabled:
         raise offline(name) from None
@@ -88,8 +88,8 @@ def get(name: str, url: str, token: Token, headers: Mapping[str, str]) -> Iterat
     raise HubError(f"{name}: {host_of(url)} is still rate limited (429). Use a token, or streaming=False")
 
 
-def _send(stack: ExitStack, name: str, url: str, headers: Mapping[str, str], limit: RateLimit) -> tuple[Any, bool]:
-    """The response, which `stack` closes, and whether it was refused because the rate limit is spent."""
+def _send(stack: ExitStack, name: str, url: str, headers: Mapping[str, str], limit: RateLimit) -> Any:
+    """The response, which `stack` closes."""
     timeout, stated = constants.HF_HUB_DOWNLOAD_TIMEOUT, None
     limit.acquire(name)
     try:
@@ -105,11 +105,17 @@ def _send(stack: ExitStack, name: str, url: str, headers: Mapping[str, str], lim
             limit.release()
     if response.status_code >= 300:
         response.read()  # a body that is read to its end leaves the connection fit for reuse
-    return response, response.status_code == 429 and stated is not None and stated.remaining == 0
+    return response
 
 
-def api_pages(name: str, path: str, token: Token, *, retries: int = len(WAITS)) -> Iterator[Any]:
-    """Each page of the answer to `/api/datasets/<path>`.
+def _is_spent(response: Any) -> bool:
+    """Whether a request was refused because the rate limit's window has no room left."""
+    stated = parse_ratelimit_headers(response.headers)
+    return response.status_code == 429 and stated is not None and stated.remaining == 0
+
+
+def api_pages(name: str, path: str, token: Token, page_type: type, *, patient: bool = True) -> Iterator[Any]:
+    """Each page of the answer to `/api/datasets/<path>`. Unless `patient`, it gives up soon on a failing Hub.
 
     `huggingface_hub`'s own paging follows a Link header as it is, and a mirror leaves its origin's host there.
     """
@@ -117,11 +123,13 @@ def api_pages(name: str, path: str, token: Token, *, retries: int = len(WAITS)) 
     seen = set()
     while url not in seen:
         seen.add(url)
-        response = _api_get(name, str(url), token, retries)
+        response = _api_get(name, str(url), token, patient)
         try:
             page = response.json()
         except ValueError:
-            raise Unreachable(f"{name}: the answer of {host_of(str(url))} is not JSON") from None
+            page = None
+        if not isinstance(page, page_type):
+            raise Unreachable(f"{name}: the answer of {host_of(str(url))} is not a Hub's")
         yield page
         if "next" not in response.links:
             return
@@ -129,21 +137,32 @@ def api_pages(name: str, path: str, token: Token, *, retries: int = len(WAITS)) 
     raise HubError(f"{name}: the pages of {host_of(str(url))} lead in a circle")
 
 
-def _api_get(name: str, url: str, token: Token, retries: int) -> Any:
+def _api_get(name: str, url: str, token: Token, patient: bool) -> Any:
     with no_fork():
         get_session()  # making it imports modules and takes a lock
     headers = build_hf_headers(token=token, library_name="datasets4d")
-    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
-    try:
-        response = http_backoff(
-            "GET", url, headers=headers, timeout=timeout, max_retries=retries, base_wait_time=2 * WAITS[0]
-        )
-    except OfflineModeIsEnabled:
-        raise offline(name) from None
-    except HfHubHTTPError as error:
-        response = error.response
-    except httpx.HTTPError as error:
-        raise Unreachable(f"{name}: the Hub cannot be reached at {host_of(url)} ({describe(error)})") from None
+
+    def ask(*also_retried: int) -> Any:
+        try:
+            return http_backoff(
+                "GET",
+                url,
+                headers=headers,
+                timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
+                max_retries=len(WAITS) if patient else 2,
+                base_wait_time=2 * WAITS[0],
+                retry_on_status_codes=(408, *range(500, 600), *also_retried),
+            )
+        except OfflineModeIsEnabled:
+            raise offline(name) from None
+        except HfHubHTTPError as error:
+            return error.response
+        except httpx.HTTPError as error:
+            raise Unreachable(f"{name}: the Hub cannot be reached at {host_of(url)} ({describe(error)})") from None
+
+    response = ask(429) if patient else ask()
+    if response.status_code == 429 and not patient and not _is_spent(response):
+        response = ask(429)
     if response.status_code < 400:
         return response
     failure = failure_of(name, response)
@@ -187,3 +206,15 @@ def describe(error: BaseException) -> str:
 
 def _without_secrets(text: str) -> str:
     return re.sub(r"\?\S+=\S+|Bearer \S+", "...", text)
+
+
+def _hide_signatures(record: logging.LogRecord) -> bool:
+    """The clients log whole URLs, and a signed one lets anyone read a gated file."""
+    message = record.getMessage()
+    if "signature=" in message.lower():
+        record.msg, record.args = _without_secrets(message), ()
+    return True
+
+
+for _logger in ("huggingface_hub.file_download", "huggingface_hub.utils._http", "httpx", "httpx2"):
+    logging.getLogger(_logger).addFilter(_hide_signatures)

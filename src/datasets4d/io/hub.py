@@ -74,7 +74,7 @@ class Hub(Source):
         place = f"/{quote(folder, safe='')}" if folder else ""
         path = f"{self.repo}/tree/{self.commit}{place}?recursive={str(recursive).lower()}"
         try:
-            entries = [entry for page in http.api_pages(self.uri, path, self.access.token) for entry in page]
+            entries = [entry for page in http.api_pages(self.uri, path, self.access.token, list) for entry in page]
         except Refused as refusal:
             if refusal.code == "EntryNotFound":
                 return {}

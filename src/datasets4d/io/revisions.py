@@ -17,7 +17,6 @@ from datasets4d.runtime.errors import Unreachable
 log = logging.getLogger("datasets4d")
 
 _COMMIT = re.compile("[0-9a-f]{40}")
-RETRIES_WITH_A_FALLBACK = 2  # an outage should not hold up a load that the cache can serve
 
 
 def pin(repo: str, revision: str, access: Access) -> str:
@@ -35,10 +34,9 @@ def _ask(repo: str, revision: str, access: Access) -> str:
     name = f"{repo}@{revision}"
     fallback = _cached_commit(repo, revision, access)
     path = f"{repo}/revision/{quote(revision, safe='')}?expand=sha"
-    retries = RETRIES_WITH_A_FALLBACK if fallback else len(http.WAITS)
     try:
-        answer = next(http.api_pages(name, path, access.token, retries=retries))
-        commit = answer.get("sha") if isinstance(answer, dict) else None
+        # An outage should not hold up a load that the cache can serve.
+        commit = next(http.api_pages(name, path, access.token, dict, patient=fallback is None)).get("sha")
         if not _COMMIT.fullmatch(str(commit)):
             raise Unreachable(f"{name}: the answer of {http.host_of(constants.ENDPOINT)} names no commit")
     except Unreachable as error:
@@ -55,7 +53,7 @@ def _cached_commit(repo: str, revision: str, access: Access) -> str | None:
     """The commit that `revision` named when we or the Hub's client last asked. One with downloaded files wins."""
     folders = [Path(folder) for folder in repo_folders(repo, access)]
     snapshots = sorted((path for folder in folders for path in folder.glob("snapshots/*")), key=os.path.getmtime)
-    downloaded = [path.name for path in reversed(snapshots)]
+    downloaded = [path.name for path in reversed(snapshots) if any(path.glob("*/*"))]  # more than a README
 
     name = f"{repo}@{revision}"
     records = []  # when each was written, and its commit
@@ -66,7 +64,6 @@ def _cached_commit(repo: str, revision: str, access: Access) -> str | None:
             ref = folder / "refs" / revision
             records.append((ref.stat().st_mtime, ref.read_bytes().strip()))
     named = [commit.decode(errors="replace") for _, commit in sorted(records, reverse=True)]
-    named.sort(key=lambda commit: commit not in downloaded)
-
     unnamed = downloaded if revision == "main" else []  # a download by commit leaves no ref
-    return next(filter(_COMMIT.fullmatch, named + unnamed), None)
+    best_first = [commit for commit in named if commit in downloaded] + unnamed + named
+    return next(filter(_COMMIT.fullmatch, best_first), None)
