@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,17 @@ print(json.dumps([str(path), sum(counts)]))
     assert counted == len(want) and path.startswith(os.environ["HF_HUB_CACHE"])
     tokens = {entry["kind"]: entry["token"] for entry in hub.log if "xorb" not in entry["path"]}
     assert (tokens["token"], tokens["xet"]) == ("Bearer hf_secret", "Bearer xet_token") and "cdn" not in tokens
+
+
+def test_a_copy_of_the_downloads_alone_loads_offline(hub, sample, package, tmp_path, monkeypatch):
+    repos = [hub.publish(sample), hub.publish(package)]
+    for repo, config in product(repos, CONFIGS):
+        datasets4d.load_dataset(repo, config, cache_dir=tmp_path / "cache")
+    datasets4d.load_dataset(repos[0], "real", cache_dir=tmp_path / "cache").save_to_disk(tmp_path / "saved")
+    forget()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "empty"))
+    moved = shutil.move(tmp_path / "cache", tmp_path / "moved")
+    for repo, config in product(repos, CONFIGS):
+        assert_same_rows(datasets4d.load_dataset(repo, config, split="test", cache_dir=moved), stream(sample, config))
+    assert_same_rows(datasets4d.load_from_disk(tmp_path / "saved", cache_dir=moved)["test"], stream(sample, "real"))

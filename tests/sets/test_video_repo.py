@@ -48,6 +48,7 @@ FAULTS = {
     "gated": lambda hub: hub.gated.update({VIDEOS: "hf_secret"}),
     "missing": lambda hub: hub.main.pop(VIDEOS),
     "no listing": lambda hub: fail(hub, "api", 500, lambda request: request.verb == "tree"),
+    "a wrong listing": lambda hub: fail(hub, "api", 200, lambda request: request.verb == "tree"),
     "no files": lambda hub: fail(hub, "cdn", 503),
     "no downloads": lambda hub: fail(hub, "cdn", 500, lambda request: "Range" not in request.headers),
 }
@@ -67,11 +68,11 @@ def test_a_failing_repo_gives_none_and_one_warning(videos, editable, hub, caplog
         datasets4d.load_dataset(REPO, "real", extra_sources=VIDEOS)
 
 
-@pytest.mark.parametrize("fault", ["junk", "another length"])
+@pytest.mark.parametrize("fault", ["junk", "empty", "another length"])
 def test_a_faulty_file_costs_only_its_own_column(videos, sample, caplog, fault):
     (videos / "metadata.jsonl").write_text("junk")
-    if fault == "junk":
-        (videos / "videos/a_full.mp4").write_bytes(b"junk")
+    if fault != "another length":
+        (videos / "videos/a_full.mp4").write_bytes(b"junk" * (fault == "junk"))
     else:
         write_mp4(videos / "videos/a_full.mp4", moving_frames(11, 48, 64))
     got, want = list(stream(REPO, "real")), list(stream(sample, "real"))
@@ -85,3 +86,12 @@ def test_a_fault_of_the_estimates_is_still_an_error(videos, editable, caplog):
     with pytest.raises(DataError, match=r"tracks\.npz"):
         list(stream(REPO, "real"))
     assert not warnings_in(caplog)
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_one_failing_download_costs_only_its_own_column(videos, sample, hub, caplog, status):
+    fail(hub, "cdn", status, lambda request: "Range" not in request.headers and "a_full/" in request.name)
+    got, want = datasets4d.load_dataset(REPO, "real", split="test"), list(stream(sample, "real"))
+    assert got[0]["dynamic_mask"] is None and len(warnings_in(caplog)) == 1
+    for number in (0, 3):
+        assert_same(got[number]["video"], want[number]["video"])

@@ -121,7 +121,7 @@ class LazyArrayFeature:
                 source=admit(reference.source, reference.path, access.roots, local=access.local)
             )
         if token_per_repo_id:
-            access = access.with_token(stock_token(token_per_repo_id))
+            access = access.with_settings(stock_token(token_per_repo_id))
         return LazyArray(reference, self.meaning, access)
 
     def flatten(self) -> Self:

@@ -89,7 +89,7 @@ def _load_split(catalog: Catalog, split: Split | None, streaming: bool) -> Loade
 
 
 def load_from_disk(
-    path: Location, *, root: Root | None = None, token: Token = None
+    path: Location, *, root: Root | None = None, token: Token = None, cache_dir: Location | None = None
 ) -> datasets.Dataset | datasets.DatasetDict:
     """Reopen what `save_to_disk` wrote, with this release or an earlier one.
 
@@ -100,6 +100,7 @@ def load_from_disk(
         root: Where those files are now, if they have moved: one folder, or a mapping from each old folder or repo to
             its new folder.
         token: For references to a private or gated repo.
+        cache_dir: The `cache_dir` that their files were downloaded into.
 
     Returns:
         A `Dataset`, or a `DatasetDict` if one was saved.
@@ -112,18 +113,22 @@ def load_from_disk(
     roots = roots_of(root)
     loaded = datasets.load_from_disk(os.fspath(path))
     if isinstance(loaded, datasets.DatasetDict):
-        return datasets.DatasetDict({name: _relocated(split, roots, token) for name, split in loaded.items()})
-    return _relocated(loaded, roots, token)
+        return datasets.DatasetDict(
+            {name: _relocated(split, roots, token, cache_dir) for name, split in loaded.items()}
+        )
+    return _relocated(loaded, roots, token, cache_dir)
 
 
-def _relocated(dataset: datasets.Dataset, roots: dict[str, str] | None, token: Token) -> datasets.Dataset:
+def _relocated(
+    dataset: datasets.Dataset, roots: dict[str, str] | None, token: Token, cache_dir: Location | None
+) -> datasets.Dataset:
     def new_source(source: str) -> str:
         return source if holds_user_arrays(source) else admit(source, "", roots, local=True)
 
     def new_feature(_: str, feature: LazyArrayFeature) -> LazyArrayFeature:
         access = Access.to_folders(roots) if roots and not feature.local else feature.granted
-        return feature.with_access(access.with_token(token))
+        return feature.with_access(access.with_settings(token, cache_dir))
 
     if roots:
         dataset = with_sources(dataset, new_source)
-    return with_array_features(dataset, new_feature) if roots or token is not None else dataset
+    return with_array_features(dataset, new_feature) if roots or cache_dir or token is not None else dataset

@@ -216,7 +216,7 @@ def _format_stream(original: Any, self: Any, *args: Any, **options: Any) -> Any:
     token = stock_token(self._token_per_repo_id)
     if token is not None and any(array_features(formatted._info.features)):
         formatted._info.features = change_array_features(
-            formatted._info.features, lambda _, feature: feature.with_access(feature.granted.with_token(token))
+            formatted._info.features, lambda _, feature: feature.with_access(feature.granted.with_settings(token))
         )
     return formatted
 

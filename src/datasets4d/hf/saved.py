@@ -17,10 +17,10 @@ from datasets4d.kinds import Meaning
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.registry import SETS
 
-Place = tuple[str, str]  # a reference's source and path
+Target = tuple[str, str]  # a reference's source and path
 
 
-def places_in(values: pa.Array | pa.ChunkedArray | pa.Table) -> set[Place]:
+def places_in(values: pa.Array | pa.ChunkedArray | pa.Table) -> set[Target]:
     """Where the references in some Arrow data point, also those inside lists and structs."""
     pairs = (zip(part[0].to_pylist(), part[1].to_pylist()) for part in _sources_and_paths(values))
     return {(source, path) for pair in pairs for source, path in pair if source and path}

@@ -41,13 +41,12 @@ class Access:
     local: bool = False  # whether references to any folder of this machine are trusted
     roots: dict[str, str] | None = None  # the folder that stands in for each repo
     _sources: dict[str, Source] = field(default_factory=dict, repr=False)
-    _variants: dict[tuple[Token, bool], "Access"] = field(default_factory=dict, repr=False)
+    _variants: dict[tuple[Token, str | None, bool], "Access"] = field(default_factory=dict, repr=False)
 
     @classmethod
     def grant(cls, token: Token = None, cache_dir: Location | None = None) -> "Access":
         """Access for rows that the user's own call makes or names."""
-        folder = None if cache_dir is None else str(Path(cache_dir).expanduser().resolve())
-        return _register(cls(secrets.token_hex(16), token, folder, local=True))
+        return _register(cls(secrets.token_hex(16), token, _folder(cache_dir), local=True))
 
     @classmethod
     def to_folders(cls, roots: dict[str, str] | None) -> "Access":
@@ -62,21 +61,22 @@ class Access:
         """The access that this process has granted under `id`, or else a stranger's."""
         return _granted.get(id or "", STRANGER)
 
-    def with_token(self, token: Token) -> "Access":
-        """The same trust, with this token if there is one."""
-        return self if token is None else self._variant(token, self.local)
+    def with_settings(self, token: Token, cache_dir: Location | None = None) -> "Access":
+        """The same trust, with those of the settings that are not None."""
+        return self._variant(self.token if token is None else token, _folder(cache_dir) or self.cache_dir, self.local)
 
     def trusted(self) -> "Access":
-        """The same token, for references that have been admitted already."""
-        return self._variant(self.token, local=True)
+        """The same settings, for references that have been admitted already."""
+        return self._variant(self.token, self.cache_dir, local=True)
 
-    def _variant(self, token: Token, local: bool) -> "Access":
-        if (token, local) == (self.token, self.local):
+    def _variant(self, token: Token, cache_dir: str | None, local: bool) -> "Access":
+        key = (token, cache_dir, local)
+        if key == (self.token, self.cache_dir, self.local):
             return self
-        if (token, local) not in self._variants:
+        if key not in self._variants:
             roots = None if local else self.roots
-            self._variants[token, local] = _register(Access(secrets.token_hex(16), token, self.cache_dir, local, roots))
-        return self._variants[token, local]
+            self._variants[key] = _register(Access(secrets.token_hex(16), token, cache_dir, local, roots))
+        return self._variants[key]
 
     def open(self, location: Location, revision: str | None = None) -> Source:
         """A folder, or a Hub repo written `org/name`, `org/name@revision` or with `hf://datasets/` before it."""
@@ -109,8 +109,8 @@ class Access:
         """
         if uri in self._sources:
             return self._sources[uri]
-        token_is_for_any_repo = self.token is not None and not self._sources  # stored rows do not say which they need
-        if PINNED.fullmatch(uri) and not token_is_for_any_repo:
+        for_any_repo = (self.token is not None or self.cache_dir) and not self._sources  # it was given for stored rows
+        if PINNED.fullmatch(uri) and not for_any_repo:
             for other in reversed(list(_granted.values())):
                 if (other.token or other.cache_dir) and uri in other._sources:
                     return other._sources[uri]
@@ -143,6 +143,10 @@ class Access:
 
 
 STRANGER = Access(None)
+
+
+def _folder(location: Location | None) -> str | None:
+    return None if location is None else str(Path(location).expanduser().resolve())
 
 
 def _register(access: Access) -> Access:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from datasets4d.io.files import File
 from datasets4d.runtime.errors import DataError
@@ -67,3 +68,11 @@ class Source(ABC):
 
     def __str__(self) -> str:
         return self.uri
+
+
+class Place(NamedTuple):
+    """One file of a source."""
+
+    source: Source
+    path: str
+    size: int | None = None  # in bytes, where it is known

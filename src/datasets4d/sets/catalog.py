@@ -11,6 +11,7 @@ from typing import Any, Self
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.reference import Reference
 from datasets4d.io import Access, Location, Root, Source
+from datasets4d.io.source import Place
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.selection import Names, choose_cases, choose_columns
 from datasets4d.runtime.threads import parallel_map
@@ -18,7 +19,7 @@ from datasets4d.sets.columns import Column
 
 Row = dict[str, Any]  # by column: a scalar, an array, or None
 Overrides = Mapping[str, str | Sequence[str]] | Location | None
-Download = Callable[[Iterable[LazyArray]], None]  # fetches the files of these arrays
+Download = Callable[..., None]  # `hf.download.download`
 
 FIRST_AHEAD, MOST_AHEAD = 16, 64  # shards whose files are described in one go
 
@@ -122,13 +123,23 @@ class Catalog(ABC):
         """The rows of every shard."""
         return [row for shard in range(len(self.shards)) for row in self.shard_rows(shard)]
 
+    def listing_files(self) -> list[Place]:
+        """The files that rows are made from and do not refer to. With them, a download loads offline anywhere."""
+        return []
+
     def downloaded_rows(self, download: Download) -> list[Row]:
         """The rows of every shard, once `download` has fetched their files."""
         rows = self.all_rows()
-        download(arrays_in(rows))
+        download([*self.listing_files(), *files_of(rows)])
         return rows
 
 
 def arrays_in(rows: Iterable[Row]) -> list[LazyArray]:
     """Every lazy array of the rows."""
     return [value for row in rows for value in row.values() if isinstance(value, LazyArray)]
+
+
+def files_of(rows: Iterable[Row]) -> list[Place]:
+    """Every file that the rows refer to."""
+    distinct = {id(array): array for array in arrays_in(rows)}.values()
+    return [Place(array.source, path, size) for array in distinct for path, size in array.files.items()]

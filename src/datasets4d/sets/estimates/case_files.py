@@ -7,12 +7,13 @@ from datasets4d.formats.base import Format
 from datasets4d.formats.layout import Layout
 from datasets4d.formats.reference import Reference
 from datasets4d.formats.registry import format_for_path
+from datasets4d.io.source import Place
 from datasets4d.kinds import Grid
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.sets.columns import Column
 from datasets4d.sets.estimates.columns import COLUMNS, STORED
 from datasets4d.sets.estimates.facts import MOST_FRAMES
-from datasets4d.sets.estimates.trees import FILES, MASK, VIDEO, Place
+from datasets4d.sets.estimates.trees import FILES, MASK, VIDEO
 
 _UNSAMPLED = (VIDEO, MASK)  # these hold every frame of the video
 _STATE_THE_SIZE = ["flow.h5", "depth.h5", "tracks.npz", "moge.npz", *_UNSAMPLED]

@@ -8,14 +8,15 @@ from typing import Any
 
 from datasets4d.io import File, Source
 from datasets4d.io.files import parse_json
+from datasets4d.io.source import Place
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, HubError
-from datasets4d.sets.catalog import Catalog, Download, LoadOptions, Row, arrays_in
+from datasets4d.sets.catalog import Catalog, Download, LoadOptions, Row, files_of
 from datasets4d.sets.estimates import video_repo
 from datasets4d.sets.estimates.case_files import CaseFiles, describe
 from datasets4d.sets.estimates.columns import COLUMNS, STORED
 from datasets4d.sets.estimates.facts import TRANSPARENT
-from datasets4d.sets.estimates.trees import FILES, METADATA, Cases, Place, find_cases
+from datasets4d.sets.estimates.trees import FILES, METADATA, Cases, find_cases
 from datasets4d.sets.estimates.video_repo import VideoRepo
 
 log = logging.getLogger("datasets4d")
@@ -52,6 +53,7 @@ class EstimatesCatalog(Catalog):
         super().__init__(config, COLUMNS, sources, sorted(self.places), options)
 
         self.records: dict[str, Any] = {}  # each case's line of metadata.jsonl
+        self._record_files: list[Place] = []
         for source in sources:
             self._add_records(source)
         self.videos = videos if video_repo.COLUMNS.intersection(self.columns) else None
@@ -69,6 +71,7 @@ class EstimatesCatalog(Catalog):
     def _add_records(self, source: Source | None) -> None:
         if source and "metadata" in self.columns and METADATA in source.children():
             self.records = _read_records(source) | self.records
+            self._record_files.append(Place(source, METADATA))
 
     @property
     def arrays(self) -> list[str]:
@@ -99,9 +102,8 @@ class EstimatesCatalog(Catalog):
     def _prefetch(self, place: Place) -> None:
         if self.videos is None or not self.videos.holds(place):
             describe(place)
-        elif self.videos.can_give(place):
-            with self.videos.tolerating():
-                describe(place)
+        else:
+            self.videos.attempt(lambda: describe(place))
 
     def stored_rows(self, cases: Sequence[str]) -> list[Row]:
         return [self._row(case) for case in cases]
@@ -138,14 +140,18 @@ class EstimatesCatalog(Catalog):
             row["metadata"] = json.dumps(stated, ensure_ascii=False, sort_keys=True)
         return row
 
+    def listing_files(self) -> list[Place]:
+        return self._record_files
+
     def downloaded_rows(self, download: Download) -> list[Row]:
         rows = self.all_rows()
+        files = [*self.listing_files(), *files_of(rows)]
+        download(place for place in files if not self._is_optional(place))
         if self.videos is None:
-            download(arrays_in(rows))
             return rows
-        download(array for array in arrays_in(rows) if array.source is not self.videos.source)
-        with self.videos.tolerating():
-            download(arrays_in(rows))
+        optional = [place for place in files if self._is_optional(place)]
+        download(optional, self.videos.attempt)
+        if not any(place.source.needs_network(place.path) for place in optional):
             return rows
         self.videos.reachable = False
         return self.all_rows()

@@ -2,23 +2,14 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from typing import NamedTuple
 
 from datasets4d.formats.hdf5 import HDF5
-from datasets4d.io import Source
+from datasets4d.io.source import Place, Source
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.estimates.columns import STORED
 
 VIDEO, MASK, METADATA = "reference.mp4", "dynamic_mask.npz", "metadata.jsonl"
 FILES = tuple(dict.fromkeys(file for file, _ in STORED.values()))
-
-
-class Place(NamedTuple):
-    """One file of a case."""
-
-    source: Source
-    path: str
-    size: int
 
 
 Cases = dict[str, dict[str, Place]]  # by case, then by the file's name in `FILES`

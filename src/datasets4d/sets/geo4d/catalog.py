@@ -7,11 +7,12 @@ from functools import cache
 
 from datasets4d.formats.npz import NPZ
 from datasets4d.io import Source
+from datasets4d.io.source import Place, join
 from datasets4d.runtime import limits
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
 from datasets4d.sets.geo4d.columns import ANALYSIS, COLUMNS
 from datasets4d.sets.geo4d.facts import FACTS, PATTERNS
-from datasets4d.sets.geo4d.manifest import Entry, Manifest
+from datasets4d.sets.geo4d.manifest import MANIFEST, Entry, Manifest
 from datasets4d.sets.geo4d.sequence import SequenceFolder, camera_reference
 from datasets4d.sets.geo4d.views import Views, camera_columns
 
@@ -55,6 +56,16 @@ class Geo4dCatalog(Catalog):
                 bisect_left(self.listing, (prefix,)) : bisect_left(self.listing, (f"{prefix}\U0010ffff",))
             ]
         return {path.removeprefix(prefix): size for path, size in files}
+
+    def listing_files(self) -> list[Place]:
+        source, entries = self.sources[0], [self.manifest.entries[case] for case in self.cases]
+        if not source.remote:
+            return []
+        paths = [join(self.manifest.folder, MANIFEST)]
+        for folder in {folder for entry in entries for folder in (entry.source, entry.target) if folder is not None}:
+            sequence = self.sequence(folder)
+            paths += [join(folder, path) for path in map(sequence.find, ("mapping_file", "caption_file")) if path]
+        return [Place(source, path) for path in paths]
 
     def group(self, case: str) -> str:
         return self.manifest.entries[case].source

@@ -7,12 +7,13 @@ from typing import Any
 from datasets4d.formats.reference import Reference
 from datasets4d.io import File, Source
 from datasets4d.io.access import admit, roots_of
+from datasets4d.io.source import Place
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError, as_data_error, unknown
 from datasets4d.runtime.process import no_fork
 from datasets4d.sets.base import CaseSet
-from datasets4d.sets.catalog import Catalog, LoadOptions, Row
+from datasets4d.sets.catalog import Catalog, Download, LoadOptions, Row
 from datasets4d.sets.columns import Column
 from datasets4d.sets.package.index import INDEX, read_index
 
@@ -45,6 +46,10 @@ class PackageCatalog(Catalog):
 
     def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
         return []
+
+    def downloaded_rows(self, download: Download) -> list[Row]:
+        download(Place(self.sources[0], path) for path in [INDEX, *map(self.parts.__getitem__, self.cases)])
+        return super().downloaded_rows(download)
 
     def stored_rows(self, cases: Sequence[str]) -> list[Row]:
         path = self.parts[cases[0]]
