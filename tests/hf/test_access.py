@@ -30,7 +30,9 @@ def test_rows_of_two_loads_keep_their_tokens_in_one_dataset(hub, sample, workers
     for token in ("hf_one", "hf_two"):
         hub.gated[repo := hub.publish(sample)] = token
         parts.append(stream(repo, "real", token=token, columns="flow", cases="b_odd"))
-    cases = datasets.Dataset.from_list(list(datasets.concatenate_datasets(parts)))
+    joined = datasets.concatenate_datasets(parts)
+    stream(repo, "real", token="hf_wrong")
+    cases = datasets.Dataset.from_list(list(joined))
     forget()
     (batch,) = DataLoader(cases, 2, num_workers=workers, multiprocessing_context=method, collate_fn=collate)
     assert_same(batch["flow"][1], first(sample, "real", "b_odd")["flow"])

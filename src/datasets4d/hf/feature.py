@@ -104,6 +104,7 @@ class LazyArrayFeature:
         if value.meaning and self.meaning and not value.meaning.is_like(self.meaning):
             name = "The column" if column is None else f"The column {column!r}"
             raise ValueError(f"{name} is {self.meaning.describe()}, and cannot also hold {value.meaning.describe()}")
+        self.granted.join(value.access)
         return value
 
     def encode_example(self, value: Any) -> dict[str, Any]:

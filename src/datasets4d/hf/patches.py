@@ -40,7 +40,9 @@ def install() -> None:
     _wrap("arrow_writer", "ArrowWriter._build_writer", _start_file)
     _wrap("table", "InMemoryTable.from_pydict", _table_from_columns)
     _wrap("arrow_dataset", "Dataset.add_item", _add_item)
+    _wrap("arrow_dataset", "_align_features", _join_features)
 
+    _wrap("iterable_dataset", "_align_features", _join_features)
     _wrap("iterable_dataset", "_infer_features_from_batch", _infer_stream_features)
     _wrap("iterable_dataset", "_apply_feature_types_on_example", _type_stream_row)
     _wrap("iterable_dataset", "IterableDataset.with_format", _format_stream)
@@ -183,6 +185,16 @@ def _add_item(original: Any, self: Any, item: Mapping[str, Any], *args: Any, **o
         if isinstance(feature, LazyArrayFeature) and item.get(name) is not None
     }
     return original(self, {**item, **arrays} if arrays else item, *args, **options)
+
+
+def _join_features(original: Any, parts: list[Any]) -> Any:
+    """Joined datasets get the first one's features, which must then know the other loads' tokens."""
+    aligned = original(parts)
+    for own, common in zip(parts, aligned):
+        for name, feature in own.items():
+            if isinstance(feature, LazyArrayFeature) and isinstance(common[name], LazyArrayFeature):
+                common[name].granted.join(feature.granted)
+    return aligned
 
 
 # Streams keep it too.

@@ -23,6 +23,7 @@ from datasets4d.runtime.process import no_fork
 Location = str | os.PathLike[str]
 Root = Location | Mapping[str, Location]
 Token = str | bool | None
+Settings = tuple[str | None, str | None, bool, dict[str, str] | None]  # what a pickle holds of an `Access`
 
 REPO = r"\w[\w.-]*/\w[\w.-]*"
 PINNED = re.compile(rf"hf://datasets/({REPO})@([0-9a-f]{{40}})", re.ASCII)
@@ -41,6 +42,7 @@ class Access:
     local: bool = False  # whether references to any folder of this machine are trusted
     roots: dict[str, str] | None = None  # the folder that stands in for each repo
     _sources: dict[str, Source] = field(default_factory=dict, repr=False)
+    _joined: list[str] = field(default_factory=list, repr=False)  # ids
     _variants: dict[tuple[Token, str | None, bool], "Access"] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -78,6 +80,11 @@ class Access:
             self._variants[key] = _register(Access(secrets.token_hex(16), token, cache_dir, local, roots))
         return self._variants[key]
 
+    def join(self, other: "Access") -> None:
+        """Note that a column with this access has been given rows of the other."""
+        if self is not STRANGER and other is not self and other.id not in self._joined:
+            self._joined += [id for id in (other.id, *other._joined) if id and id not in self._joined]
+
     def open(self, location: Location, revision: str | None = None) -> Source:
         """A folder, or a Hub repo written `org/name`, `org/name@revision` or with `hf://datasets/` before it."""
         folder = Path(location).expanduser()
@@ -104,15 +111,18 @@ class Access:
     def source(self, uri: str) -> Source:
         """The same for any reference.
 
-        Rows of several loads can share one column, which knows only one access. So a repo that this load never opened
-        is read through the latest load that opened it with a token or a cache folder.
+        A repo that this load never opened is read through a load that it was joined with. Failing that, it is looked
+        up among all loads that opened it with a token or a cache folder, since a stored row names none.
         """
         if uri in self._sources:
             return self._sources[uri]
         for_any_repo = (self.token is not None or self.cache_dir) and not self._sources  # it was given for stored rows
-        if PINNED.fullmatch(uri) and not for_any_repo:
-            for other in reversed(list(_granted.values())):
-                if (other.token or other.cache_dir) and uri in other._sources:
+        if PINNED.fullmatch(uri):
+            others = (
+                [] if for_any_repo else [other for other in list(_granted.values()) if other.token or other.cache_dir]
+            )
+            for other in [*map(Access.find, self._joined), *reversed(others)]:
+                if uri in other._sources:
                     return other._sources[uri]
         return self._new_source(uri)
 
@@ -128,15 +138,13 @@ class Access:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Tokens travel down the pipe that starts a worker, and into no other pickle."""
-        settings = (self.id, self.cache_dir, self.local, self.roots)
         if not get_spawning_popen():
-            return _restore, settings
-        loads = [
-            (other.id, other.cache_dir, other.local, other.roots, other.token, list(other._sources))
-            for other in list(_granted.values())
-            if other.token is not None or other.cache_dir
-        ]
-        return _restore_all, (loads, settings)
+            return _restore, (self._settings(),)
+        loads = [(own._settings(), own.token, list(own._sources), own._joined) for own in list(_granted.values())]
+        return _restore_all, (loads, self._settings())
+
+    def _settings(self) -> Settings:
+        return self.id, self.cache_dir, self.local, self.roots
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -153,17 +161,18 @@ def _register(access: Access) -> Access:
     return _granted.setdefault(access.id, access) if access.id else STRANGER
 
 
-def _restore(id: str | None, cache_dir: str | None, local: bool, roots: dict[str, str] | None) -> Access:
+def _restore(settings: Settings) -> Access:
+    id, cache_dir, local, roots = settings
     return _register(Access(id, None, cache_dir, local, roots))
 
 
-def _restore_all(loads: list[tuple[Any, ...]], settings: tuple[Any, ...]) -> Access:
-    for *own_settings, token, uris in loads:
-        access = _restore(*own_settings)
-        access.token = token
+def _restore_all(loads: list[tuple[Settings, Token, list[str], list[str]]], settings: Settings) -> Access:
+    for own_settings, token, uris, joined in loads:
+        access = _restore(own_settings)
+        access.token, access._joined = token, joined
         for uri in uris:
             access.own_source(uri)
-    return _restore(*settings)
+    return _restore(settings)
 
 
 def roots_of(root: Root | None) -> dict[str, str] | None:
