@@ -63,7 +63,7 @@ def _on_its_grid(meaning: Meaning, value: Any, row: Mapping[str, Any]) -> Meanin
         return meaning
     if all(column.meaning and column.meaning.aligned for column in columns_named(meaning.origin, row)):
         return meaning
-    video = row.get("video")
+    video: Any = row.get("video")
     size = _size_columns(row) or (tuple(video.shape[1:3]) if hasattr(video, "shape") else None)
     if size is None:
         return meaning
