@@ -1,24 +1,17 @@
 """How every numba kernel is compiled."""
 
-import gc
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from datasets4d.runtime.process import no_fork
+from datasets4d.runtime.process import gc_paused, no_fork
 
-# numba's import makes many objects and no garbage. With torch loaded, the collections that it sets off double its time.
-_collecting = gc.isenabled()
-gc.disable()
-try:
+with gc_paused():
     import numba
     from numba.core import event
 
     from datasets4d.runtime.kernel_cache import KernelCache
-finally:
-    if _collecting:
-        gc.enable()
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

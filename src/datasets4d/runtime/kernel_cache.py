@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 from numba.core import caching, serialize
 
+from datasets4d.runtime.process import gc_paused
+
 
 class _CheckedResults(caching.CompileResultCacheImpl):
     """Stores each compiled function with its checksum."""
@@ -42,7 +44,8 @@ class KernelCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(signature, target_context)
+            with gc_paused():  # the first load imports most of numba
+                return super().load_overload(signature, target_context)
         except Exception:  # unpickling damaged bytes can raise anything
             with suppress(OSError):
                 self.flush()

@@ -4,6 +4,7 @@ A forked child has its parent's memory and none of its threads. So it must not u
 caches (`PerProcess`), and no other thread may hold a library's lock at the moment of the fork (`no_fork`).
 """
 
+import gc
 import logging  # noqa: F401  (its fork handler must be registered before ours: see `guard_forks`)
 import os
 import threading
@@ -86,6 +87,18 @@ def no_fork() -> Iterator[None]:
         yield
     finally:
         gate.leave()
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """For a block that makes many objects and no garbage. With torch loaded, collections would double its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def guard_forks() -> None:
