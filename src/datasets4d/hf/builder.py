@@ -66,7 +66,11 @@ class CaseBuilder(datasets.ArrowBasedBuilder):
 
     def _generate_tables(self, shards: list[int]) -> Iterator[tuple[int, pa.Table]]:
         for shard in shards:
-            yield shard, as_table(self.catalog.shard_rows(shard), self._schema)
+            stored = self.catalog.stored_table(shard)
+            if stored is not None and stored.schema == self._schema:
+                yield shard, stored.replace_schema_metadata(self._schema.metadata)
+            else:
+                yield shard, as_table(self.catalog.shard_rows(shard), self._schema)
 
     def download_and_prepare(self, *args: Any, **options: Any) -> None:
         """Make every row, and fetch the files that they refer to into the Hub cache."""

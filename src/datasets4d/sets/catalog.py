@@ -60,6 +60,10 @@ class Catalog(ABC):
     def stored_rows(self, cases: Sequence[str]) -> list[Row]:
         """The rows of some cases of one shard, with a `Reference` for each array. Empty columns may be left out."""
 
+    def stored_table(self, shard: int) -> Any:
+        """A shard's rows as an Arrow table that may be passed on unchanged, if they are stored as one. Else None."""
+        return None
+
     def group(self, case: str) -> str:
         """Neighbouring cases of one group share files, so they go to one worker."""
         return case

@@ -52,6 +52,25 @@ class PackageCatalog(Catalog):
         return super().downloaded_rows(download)
 
     def stored_rows(self, cases: Sequence[str]) -> list[Row]:
+        table = self._table_of(cases)
+        arrays, rows = self._array_columns(table), table.to_pylist()
+        return [row | {name: self._admit(row[name]) for name in arrays if row[name] is not None} for row in rows]
+
+    def stored_table(self, shard: int) -> Any:
+        if self.roots:  # its references have to be changed
+            return None
+        table = self._table_of(self.shards[shard])
+        for name in self._array_columns(table):
+            for chunk in table[name].chunks:
+                fields = dict(zip(chunk.type.names, chunk.flatten()))
+                for source, path in set(zip(fields["source"].to_pylist(), fields["path"].to_pylist())):
+                    self._admit_source(source, path)
+        return table
+
+    def _array_columns(self, table: Any) -> list[str]:
+        return [name for name in table.column_names if self.schema[name].meaning]
+
+    def _table_of(self, cases: Sequence[str]) -> Any:
         path = self.parts[cases[0]]
         with self.sources[0].open(path) as file:
             key = (file.identity, tuple(self.columns))
@@ -59,9 +78,9 @@ class PackageCatalog(Catalog):
         numbers = {case: number for number, case in enumerate(table["case"].to_pylist())}
         if missing := [case for case in cases if case not in numbers]:
             raise DataError(f"{file.name}: {INDEX} says that it holds the case {missing[0]!r}, and it does not")
-        rows = table.take([numbers[case] for case in cases]).to_pylist()
-        arrays = [name for name in table.column_names if self.schema[name].meaning]
-        return [row | {name: self._admit(row[name]) for name in arrays if row[name] is not None} for row in rows]
+        wanted = [numbers[case] for case in cases]
+        in_a_row = wanted == list(range(wanted[0], wanted[0] + len(wanted)))
+        return table.slice(wanted[0], len(wanted)) if in_a_row else table.take(wanted)
 
     def _read_part(self, file: File) -> Any:
         with no_fork():  # the commands ask every source whether it is a package, and most are not
@@ -76,13 +95,21 @@ class PackageCatalog(Catalog):
             stored = parquet.schema_arrow.names
             if "case" not in stored:
                 raise DataError(f"{file.name}: it lacks the column 'case'")
-            return parquet.read([name for name in self.columns if name in stored], use_threads=False)
+            table = parquet.read([name for name in self.columns if name in stored], use_threads=False)
+        for name in self._array_columns(table):
+            if not {"source", "path"} <= set(getattr(table[name].type, "names", ())):
+                raise DataError(f"{file.name}: the column {name!r} does not hold references")
+        return table
 
     def _admit(self, struct: dict[str, Any]) -> Reference:
-        """A package is a stranger's input, and one from the Hub may refer only to Hub files."""
         reference = Reference.from_struct(struct)
-        if reference.source is None and reference.path is None:
-            return reference
-        source = admit(reference.source, reference.path, self.roots, local=not self.sources[0].remote)
-        self.access.own_source(source)  # the package's token opens the repos that it refers to
+        source = self._admit_source(reference.source, reference.path)
         return reference if source == reference.source else reference.replace(source=source)
+
+    def _admit_source(self, source: str | None, path: str | None) -> str | None:
+        """A package is a stranger's input, and one from the Hub may refer only to Hub files."""
+        if source is None and path is None:
+            return None
+        admitted = admit(source, path, self.roots, local=not self.sources[0].remote)
+        self.access.own_source(admitted)  # the package's token opens the repos that it refers to
+        return admitted
