@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from collections import deque
@@ -357,14 +358,18 @@ def predictions(data: Data, _: Server) -> Iterator[Contest]:
                 np.save(f"{folder}/{row['case']}.npy", predict(row))
             drain(frame.sum() for path in Path(folder).iterdir() for frame in np.load(path, mmap_mode="r"))
 
+    def after_cleaning(run: Callable[[Path], None], root: Path) -> Timed:
+        for folder in Path(tempfile.gettempdir()).glob("datasets4d-*"):  # as when a program ends
+            shutil.rmtree(folder)
+        return partial(run, root)
+
     for count in (3, 10):
         yield Contest(
             f"map, save and read back the 720p depth of {count} cases",
-            lambda count=count: partial(ours, data.many(count)),
+            lambda count=count: after_cleaning(ours, data.many(count)),
             "np.save, np.load with mmap",
-            lambda count=count: partial(peer, data.many(count)),
+            lambda count=count: after_cleaning(peer, data.many(count)),
             "the memory of two cases",
-            rounds=0,
         )
 
 
