@@ -53,7 +53,7 @@ def test_chunks_that_were_never_written_are_the_fill_value(path, tmp_path):
 
 
 def test_the_sample_has_raw_and_compressed_chunks(sample):
-    assert {1, 3} <= set(first(sample, "real")["flow"].reference.codecs)
+    assert {1, 3} <= set(first(sample, "real")["flow"].located().reference.codecs)
 
 
 @pytest.mark.parametrize(

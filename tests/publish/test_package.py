@@ -234,3 +234,11 @@ def test_a_build_drops_no_case_or_config_and_hides_no_source(editable, tmp_path)
     assert len(list(stream(tmp_path / "out", "real"))) == 5
     assert run_build(tmp_path / "out", editable, "--local", "--config", "real") == 1
     assert run_build(editable, editable, "--local") == 1
+
+
+def test_downloaded_files_give_the_same_package(sample, hub, tmp_path):
+    repo = hub.publish(sample)
+    run_build(tmp_path / "streamed", repo, "--config", "real")
+    datasets4d.load_dataset(repo, "real")
+    run_build(tmp_path / "downloaded", repo, "--config", "real")
+    assert contents(tmp_path / "streamed") == contents(tmp_path / "downloaded")

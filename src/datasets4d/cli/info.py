@@ -47,7 +47,7 @@ def info(catalog: Catalog) -> dict[str, Any]:
             for array in distinct:
                 files |= {(array.reference.source, path): size or 0 for path, size in array.files.items()}
             decoded = [_decoded_bytes(array.reference) for array in values]
-            columns[name]["stored_bytes"] = sum(_stored_bytes(array.reference) for array in distinct) or None
+            columns[name]["stored_bytes"] = sum(_stored_bytes(array.located().reference) for array in distinct) or None
             columns[name]["decoded_bytes"] = None if None in decoded else sum(decoded)
     frames = [row["num_frames"] for row in rows if row.get("num_frames") is not None]
     return {

@@ -27,6 +27,10 @@ class Format(ABC):
         """The arrays and values in a file, from its headers."""
         raise DataError(f"{file.name}: a file of the format {self.name} does not describe its own arrays")
 
+    def located(self, reference: Reference, source: Source) -> Reference:
+        """The reference with the places of its chunks, if `describe` left them to be found when they are read."""
+        return reference
+
     def measure(self, reference: Reference, source: Source) -> tuple[Sequence[int], str]:
         """The stored shape and dtype, for a reference that leaves one of them open."""
         raise DataError(f"{reference.name}: its reference states no shape or no dtype")

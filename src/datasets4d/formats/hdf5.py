@@ -27,9 +27,24 @@ def _decoder() -> ModuleType:
     return chunks
 
 
-def _describe(file: File) -> Layout:
-    stream = FileStream(file)
-    return read_usual_layout(stream) or read_layout(stream)
+def _layout(file: File, *, chunks: bool) -> Layout:
+    def compute(file: File) -> Layout:
+        stream = FileStream(file)
+        return read_usual_layout(stream, chunks=chunks) or read_layout(stream)
+
+    return file.cached("hdf5" if chunks else "hdf5 shapes", compute, Layout.from_json)
+
+
+def _located(file: File, reference: Reference) -> Reference:
+    """The reference with the chunks that the file has now, refused if the file is no longer the one it describes."""
+    stored = _layout(file, chunks=True).arrays.get(reference.key or "")
+    if stored is None or stored.dtype != reference.dtype:
+        raise changed(file)
+    stated = (reference.offsets, reference.lengths, reference.codecs)
+    if reference.offsets is not None and stated != (stored.offsets, stored.lengths, stored.codecs):
+        raise changed(file)
+    reference.require_shape(stored.shape)
+    return reference.replace(offsets=stored.offsets, lengths=stored.lengths, codecs=stored.codecs)
 
 
 class Hdf5(FrameFormat):
@@ -37,23 +52,23 @@ class Hdf5(FrameFormat):
     suffixes = (".h5",)
 
     def describe(self, file: File) -> Layout:
-        return file.cached("hdf5", _describe, Layout.from_json)
+        """A file on disk can change, so its chunks are looked up when it is read, and a row need not hold them."""
+        return _layout(file, chunks=file.remote)
+
+    def located(self, reference: Reference, source: Source) -> Reference:
+        if reference.offsets is not None:
+            return reference
+        with reference.open(source) as file:
+            return _located(file, reference)
 
     def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:
         with reference.open(source) as file:
-            if not file.remote or reference.offsets is None:  # a commit cannot change, and a file on disk can
-                self._require_unchanged(file, reference)
+            if not file.remote or reference.offsets is None:
+                reference = _located(file, reference)
             if reference.offsets is None:
                 _read_with_h5py(file, reference.key or "", frames, out)
             else:
                 _decoder().read_chunks(file, reference, frames, out)
-
-    def _require_unchanged(self, file: File, reference: Reference) -> None:
-        stored = self.describe(file).arrays.get(reference.key or "")
-        stated = (reference.dtype, reference.offsets, reference.lengths, reference.codecs)
-        if stored is None or (stored.dtype, stored.offsets, stored.lengths, stored.codecs) != stated:
-            raise changed(file)
-        reference.require_shape(stored.shape)
 
     def warm_up(self) -> None:
         _decoder().warm_up()

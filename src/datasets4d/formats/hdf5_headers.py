@@ -49,15 +49,18 @@ def _require(usual: object) -> None:
         raise _Unusual
 
 
-def read_usual_layout(stream: FileStream) -> Layout | None:
-    """What `hdf5_layout.read_layout` gives, or None if the file is not in the usual form."""
+def read_usual_layout(stream: FileStream, *, chunks: bool = True) -> Layout | None:
+    """What `hdf5_layout.read_layout` gives, or None if the file is not in the usual form.
+
+    Without `chunks`, an array has only its shape and dtype.
+    """
     try:
-        return _read_layout(stream)
+        return _read_layout(stream, chunks)
     except (_Unusual, struct.error, IndexError, KeyError, UnicodeDecodeError):
         return None
 
 
-def _read_layout(stream: FileStream) -> Layout:
+def _read_layout(stream: FileStream, chunks: bool) -> Layout:
     superblock = stream.read_at(0, _SUPERBLOCK.size)
     base, end, root = _SUPERBLOCK.unpack(superblock)
     _require(superblock.startswith(_SUPERBLOCK_START) and base == 0 and end <= stream.file.size)
@@ -69,7 +72,7 @@ def _read_layout(stream: FileStream) -> Layout:
         messages = _messages(stream, address)
         shape, dtype = _shape(messages[_DATASPACE]), _dtype(messages[_DATATYPE])
         if len(shape) >= 3:
-            layout.arrays[key] = _frames(stream, messages, shape, dtype)
+            layout.arrays[key] = _frames(stream, messages, shape, dtype, chunks)
         elif is_small(shape, dtype):
             layout.values[key] = _value(stream, messages[_LAYOUT], shape, dtype)
     return layout
@@ -148,7 +151,9 @@ def _text(stream: FileStream, length: int, collection: int, index: int) -> bytes
         position += -(-size // 8) * 8
 
 
-def _frames(stream: FileStream, messages: dict[int, bytes], shape: tuple[int, ...], dtype: np.dtype) -> StoredArray:
+def _frames(
+    stream: FileStream, messages: dict[int, bytes], shape: tuple[int, ...], dtype: np.dtype, locate: bool
+) -> StoredArray:
     """A dataset with one chunk for each frame."""
     version, layout_class, rank, tree = struct.unpack_from("<BBBQ", messages[_LAYOUT])
     chunk = struct.unpack_from(f"<{rank}I", messages[_LAYOUT], 11)
@@ -157,6 +162,8 @@ def _frames(stream: FileStream, messages: dict[int, bytes], shape: tuple[int, ..
     filters = _filters(messages[_FILTERS]) if _FILTERS in messages else []
     _require(filters in DECODED_FILTERS)
     limits.check_frames(stream.file.name, shape, dtype)
+    if not locate:
+        return StoredArray(list(shape), dtype_name(dtype))
     chunks = _chunks(stream, tree, rank, shape[0])
     _require(np.array_equal(chunks["corner"][:, 0], np.arange(shape[0])) and not chunks["corner"][:, 1:].any())
     codecs = applied_codecs(filters, chunks["mask"].tolist())

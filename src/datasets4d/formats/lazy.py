@@ -71,6 +71,11 @@ class LazyArray(NDArrayOperatorsMixin):
         """The same stored values, as another kind or on another grid."""
         return LazyArray(self.reference.replace(grid=None), meaning, self.access, self._scratch)
 
+    def located(self) -> "LazyArray":
+        """The same array, with a reference that says where each of its chunks lies if the file does."""
+        reference = self.format.located(self.reference, self.source)
+        return self if reference is self.reference else LazyArray(reference, self.meaning, self.access)
+
     def to_struct(self) -> dict[str, Any]:
         """The value that a row stores. From now on a temporary file outlives this object."""
         if self._scratch:

@@ -114,7 +114,7 @@ def _write_config(out: Path, catalog: Catalog, local: bool) -> Parts:
         for number, shards in enumerate(_shards_by_part(catalog)):
             groups = [catalog.shard_rows(shard) for shard in shards]
             if not maker.remote:  # a commit vouches for its camera files; on disk only their numbers can
-                groups = parallel_map(maker.with_copied_arrays, groups)
+                groups = parallel_map(maker.completed, groups)
             digest = maker.digest(row for rows in groups for row in rows)
             path = f"data/{catalog.config}/test-{number:05d}-{digest}.parquet"
             if not _is_whole(out / path):

@@ -26,30 +26,30 @@ class PackageRows:
         self.remote = all(source.remote for source in catalog.sources)
         self.copies = {source.uri: source for source in catalog.sources if isinstance(source, Copy)}
 
-    def with_copied_arrays(self, rows: list[Row]) -> list[Row]:
-        """The rows, holding the values of those arrays that a package has itself."""
+    def completed(self, rows: list[Row]) -> list[Row]:
+        """The rows, with all that a package holds of each array: its values, or the places of its chunks."""
 
-        def copied(value: object) -> object:
-            if (
-                isinstance(value, LazyArray)
-                and isinstance(value.format, WholeFormat)
-                and value.format.copied_into_packages
-            ):
-                return LazyArray(INLINE.holding(np.asarray(value), value.reference.grid), value.meaning)
-            return value
+        def complete(array: LazyArray) -> LazyArray:
+            if isinstance(array.format, WholeFormat) and array.format.copied_into_packages:
+                return LazyArray(INLINE.holding(np.asarray(array), array.reference.grid), array.meaning)
+            return array.located()
 
-        return [{name: copied(value) for name, value in row.items()} for row in rows]
+        return [
+            {name: complete(value) if isinstance(value, LazyArray) else value for name, value in row.items()}
+            for row in rows
+        ]
 
     def digest(self, rows: Iterable[Row]) -> str:
         """A hash of all that decides what `finished` makes of the rows."""
-        stored = [[_stored(value) for value in self._published(row).values()] for row in rows]
+        located = ({name: _located(value) for name, value in row.items()} for row in rows)  # downloaded or not
+        stored = [[_stored(value) for value in self._published(row).values()] for row in located]
         return hashlib.sha256(repr((VERSION, DRAWING, self.local, stored)).encode()).hexdigest()[:16]
 
     def finished(self, rows: list[Row]) -> list[Row]:
         """The package's rows for the cases of one shard."""
         drawn: dict[tuple[object, ...], Embedded | None] = {}  # twelve cases may share a source, and so its preview
         done = []
-        for row in self.with_copied_arrays(rows):
+        for row in self.completed(rows):
             published = self._published(row)
             shown = {name: value for name, value in row.items() if self._may_show(name, published[name])}
             frame = self.case_set.preview_frame(row)
@@ -71,6 +71,10 @@ class PackageRows:
 
     def _may_show(self, name: str, value: object) -> bool:
         return self.local or not isinstance(value, LazyArray) or self.case_set.may_show(self.config, name, value.source)
+
+
+def _located(value: object) -> object:
+    return value.located() if isinstance(value, LazyArray) else value
 
 
 def _stored(value: object) -> object:
