@@ -84,7 +84,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 rows = list(datasets4d.load_dataset(sys.argv[1], "real", split="test"))
 print(len({row["video"][1:3].tobytes() for row in rows}), len(rows), 0 < _decoders.used <= 2 << 20)
 """
-    assert run_python("-c", script, tmp_path, env={"DATASETS4D_MEMORY_MB": "8"}).split() == ["1", "500", "True"]
+    assert run_python("-c", script, tmp_path, env={"DATASETS4D_MEMORY_MB": "4"}).split() == ["1", "500", "True"]
 
 
 def png_of(rows, width, colour):
@@ -142,3 +142,12 @@ def test_overlapping_windows_and_shared_sources_decode_a_frame_at_most_twice(tmp
     for window in [*(np.s_[start : start + 5] for start in range(36)), np.s_[:], np.s_[::-1]]:
         assert_same(video[window], want[window])
     assert len(converted) == len(want) + 5
+
+
+def test_a_window_resumes_the_nearest_paused_decoder(tmp_path, monkeypatch):
+    write_mp4(path := tmp_path / "videos/a.mp4", FRAMES)
+    video, want, new_context, made = first(tmp_path, "real")["video"], pyav_frames(path), mp4._new_context, []
+    monkeypatch.setattr(mp4, "_new_context", lambda *arguments: made.append(arguments) or new_context(*arguments))
+    for start in (24, 12, 0, 26, 14, 2, 16, 4, 28):
+        assert_same(video[start : start + 2], want[start : start + 2])
+    assert len(made) == 3

@@ -23,9 +23,10 @@ LEAST_READ, MOST_READ = 256 << 10, 16 << 20  # bytes of packets in one read
 PAGE_BYTES = 12 << 20
 REORDER = 4  # packets that a decoder usually wants after a frame's own before it gives the frame
 
+DECODERS_PER_VIDEO = 4  # shuffled windows then resume nearby, and seldom return to a keyframe
 DECODER_BYTES = 1 << 20  # what FFmpeg holds for a video of any size, besides its reference frames
 
-_decoders = Cache(MEMORY_BYTES // 4)  # each stopped in the middle of its video
+_decoders = Cache(MEMORY_BYTES // 2)  # for each video, those that have stopped in the middle of it
 _requested = Cache(8 << 20)  # for each video, which frames have been asked for
 _local = threading.local()
 
@@ -52,6 +53,11 @@ class _Decoder:
         self.entered = 0  # the time of the keyframe that decoding began at
         self.ready: deque[av.VideoFrame] = deque()
         self.start, self.data = 0, bytearray()
+
+    @property
+    def nbytes(self) -> int:
+        """An estimate of its memory. x264's default streams take about 26 bytes a pixel in reference frames."""
+        return DECODER_BYTES + 26 * self.context.height * self.context.width + len(self.data)
 
     def frames(self, file: File, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
         """The frames with these rising numbers."""
@@ -153,8 +159,8 @@ def read_frames(file: File, video: VideoIndex, frames: Sequence[int], out: np.nd
 
 
 def _decode(file: File, video: VideoIndex, places: dict[int, list[int]], out: np.ndarray, cache: _FrameCache) -> None:
-    wanted, count, size = sorted(places), video.shape[0], out[0].nbytes
-    decoder = _decoders.pop(file.identity)
+    wanted, count = sorted(places), video.shape[0]
+    decoder = _take_decoder(file, wanted[0])
     # A forked child would hang when it freed a cached decoder that has threads, so
     # one is used only where there is nothing to resume.
     whole = decoder is None and wanted[-1] - wanted[0] > count // 2
@@ -172,4 +178,21 @@ def _decode(file: File, video: VideoIndex, places: dict[int, list[int]], out: np
         if threads > 1:
             decoder.context = None
     if threads == 1 and wanted[-1] < count - 1:
-        _decoders.put(file.identity, decoder, DECODER_BYTES + 4 * size + len(decoder.data))
+        paused = sorted(_decoders.pop(file.identity) or [], key=lambda other: other.given)
+        _pause(file, [decoder, *paused[: DECODERS_PER_VIDEO - 1]])  # one that is far along is the least useful
+
+
+def _take_decoder(file: File, frame: int) -> _Decoder | None:
+    """The paused decoder that has the shortest way to the frame, if one is before it."""
+    paused = _decoders.pop(file.identity) or []
+    before = [decoder for decoder in paused if decoder.given < frame]
+    nearest = max(before, key=lambda decoder: decoder.given, default=None)
+    _pause(file, [decoder for decoder in paused if decoder is not nearest])
+    return nearest
+
+
+def _pause(file: File, decoders: list[_Decoder]) -> None:
+    while sum(decoder.nbytes for decoder in decoders) > _decoders.capacity:
+        decoders.pop()
+    if decoders:
+        _decoders.put(file.identity, decoders, sum(decoder.nbytes for decoder in decoders))
