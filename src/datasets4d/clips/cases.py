@@ -62,10 +62,11 @@ class Case:
         return case
 
     def _changes(self, meaning: Meaning) -> bool:
-        in_other_pixels = meaning.kind.holds_positions and meaning.grid.coverage is Coverage.OWN and meaning.grid.hw
-        return (
-            bool(in_other_pixels) or meaning.kind.stretches or (self.size is not None and meaning.kind.follows_picture)
-        )
+        """Whether a column is brought to the clip's grid. Disparity and positions are, even without a `size`."""
+        on_own_grid = meaning.grid.coverage is Coverage.OWN and meaning.grid.hw is not None
+        if meaning.kind.stretches or (meaning.kind.holds_positions and on_own_grid):
+            return True
+        return self.size is not None and meaning.kind.follows_picture
 
     @property
     def remote(self) -> bool:
@@ -116,6 +117,7 @@ class Case:
 
 
 def _own_first(sizes: Mapping[str, Size], chosen: Mapping[str, Meaning]) -> dict[str, Size]:
+    """The sizes, with those of the chosen columns first: disparity goes to the grid of the clip's other maps."""
     return dict(sorted(sizes.items(), key=lambda item: item[0] not in chosen))
 
 

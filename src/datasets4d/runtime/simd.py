@@ -31,7 +31,6 @@ def _copier(width: int) -> Callable[..., None]:
 
 
 # copyN(target, to, source, start) loads N bytes and then stores them, so the two places may overlap.
-copy16 = _copier(16)
 copy32 = _copier(32)
 
 
