@@ -112,7 +112,7 @@ def test_main_moving_changes_no_open_dataset(hub, sample, editable):
 
 def test_a_token_opens_a_gated_repo_and_goes_nowhere_else(hub, sample, cache, tmp_path):
     repo = hub.publish(sample)
-    hub.gated[repo] = token = "hf_secret"
+    hub.gated[repo] = token = "hf_only_here"  # any stream pickles the tokens that stock loads were given
     with pytest.raises(HubError, match=r"gated.*token="):
         first(repo, "real")
     rows = stream(repo, "real", token=token)
