@@ -30,7 +30,7 @@ def test_two_epochs_after_reading_in_the_parent(source, hub, method):
     hub.gated[source] = "hf_secret"
     clips = ConcatDataset([Clips(stream(source, config, token="hf_secret").take(2), 5) for config in CONFIGS])
     want = digest(DataLoader(clips, 2, collate_fn=collate))
-    unfinished = iter(next(iter(stream(source, "real")))["video"])
+    unfinished = iter(next(iter(stream(source, "real", token="hf_secret")))["video"])
     next(unfinished)
     loader = DataLoader(
         clips,
