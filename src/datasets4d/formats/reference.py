@@ -10,7 +10,9 @@ from datasets4d.io.source import inside
 from datasets4d.kinds import Coverage, Grid
 from datasets4d.runtime.errors import DataError
 
-VERSION = 2  # of the struct. Version 1 had no `npy` format, and left a grid's coverage to the column
+# Of the struct. Version 1 left a grid's coverage to the column. Up to version 2, videos were not turned upright.
+VERSION = 3
+AS_STORED = "as stored"  # the `key` of a video whose display rotation is not applied
 
 # What was applied to a stored chunk, as bits of `Reference.codecs`.
 SHUFFLE, LZF, DEFLATE = 1, 2, 4
@@ -50,6 +52,8 @@ class Reference(NamedTuple):
             )
         if not _PYTHON_TYPES.issuperset(map(type, values.values())):
             values = {name: _from_numpy(value) for name, value in values.items()}
+        if version < 3 and values.get("format") == "mp4":  # its shape, and the size in its row, are the stored ones
+            values["key"] = AS_STORED
         try:
             values["grid"] = _parse_grid(values.get("grid"), version, values.get("format"))
             return cls(**values)
