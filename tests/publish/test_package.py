@@ -163,7 +163,7 @@ def with_flow(package, folder, **fields):
         ({"source": "http://127.0.0.1:9/x"}, "does not point to a Hub"),
         ({"source": "hf://datasets/a/b@main"}, "does not point to a Hub"),
         ({"path": "../../../../x"}, "leaves its source"),
-        ({"version": 3}, "version 3.*Upgrade"),
+        ({"version": 99}, "version 99.*Upgrade"),
         ({"shape": [11, 1 << 20, 1 << 20, 2]}, "the limit is"),
         ({"dtype": "object"}, "not a dtype"),
         ({"lengths": [1 << 40] * 11}, "is corrupt|has changed"),  # the second, if the file has been downloaded
