@@ -112,7 +112,7 @@ def test_every_png_filter_gives_pillows_pixels(kind, width, filters, levels):
     rows = np.random.default_rng(width).integers(0, levels, (len(filters), 1 + width * kind[1]), np.uint8)
     rows[:, 0] = filters
     data = png_of(rows, width, kind[0])
-    assert_same(png.decode("x", data, (len(rows), width)), np.atleast_3d(Image.open(io.BytesIO(data))))
+    assert_same(png.decode("x", data, (len(rows), width)).samples, np.atleast_3d(Image.open(io.BytesIO(data))))
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA"])

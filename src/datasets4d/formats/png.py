@@ -8,6 +8,7 @@ import numpy as np
 
 from datasets4d.formats.base import FrameFormat
 from datasets4d.formats.memory import decoded
+from datasets4d.formats.png_pixels import marks, to_rgb, visible
 from datasets4d.formats.reference import Reference, open_sized
 from datasets4d.io import File, Source
 from datasets4d.runtime import limits
@@ -45,15 +46,18 @@ class PngFolder(FrameFormat):
 
         def fill(position: int) -> None:
             with _open_frame(reference, source, frames[position]) as file:
-                pixels = decoded.cached(
+                picture = decoded.cached(
                     (file.identity, hw),
                     lambda: decode(file.name, file.read_all(limits.FRAME_BYTES), hw),
-                    lambda pixels: pixels.nbytes,
+                    lambda picture: picture.samples.nbytes,
                 )
-            if reference.convert:
-                _to_mask(pixels, reference.convert, out[position])
+            if not reference.convert:
+                to_rgb(file.name, picture, out[position])
+            elif reference.convert == "alpha":
+                out[position] = visible(picture)
             else:
-                _to_rgb(pixels, out[position])
+                compare = np.equal if reference.convert == "zero" else np.not_equal
+                compare(marks(file.name, picture), 0, out=out[position])
 
         parallel_map(fill, range(len(frames)), remote=source.needs_network(self.last_file(reference)))
 
@@ -66,26 +70,6 @@ def _open_frame(reference: Reference, source: Source, frame: int) -> File:
     if not 0 <= frame < min(len(names), len(sizes)):
         raise DataError(f"{reference.name}: the folder has no frame {frame}")
     return open_sized(source, f"{reference.path}/{names[frame]}", sizes[frame])
-
-
-def _to_mask(pixels: np.ndarray, convert: str, out: np.ndarray) -> None:
-    channels = pixels.shape[2]
-    if convert == "alpha":
-        out[...] = pixels[..., -1] != 0 if channels % 2 == 0 else True
-        return
-    marked = pixels[..., 0] if channels < 3 else pixels[..., 0] | pixels[..., 1] | pixels[..., 2]
-    compare = np.equal if convert == "zero" else np.not_equal
-    compare(marked, 0, out=out)
-
-
-def _to_rgb(pixels: np.ndarray, out: np.ndarray) -> None:
-    channels = pixels.shape[2]
-    if channels == 3:
-        out[...] = pixels
-        return
-    for channel in range(3):
-        plane = pixels[..., channel if channels == 4 else 0]
-        out[..., channel] = plane if plane.itemsize == 1 else plane >> 8
 
 
 PNG = PngFolder()

@@ -1,23 +1,37 @@
-"""Decoding one PNG file.
+"""Decoding one PNG file to the values that it stores.
 
-Pillow reads every kind of PNG. For the kind that video frames are (8 bits, no palette, not interlaced) libdeflate and
-one kernel give the same pixels in less than half its time.
+libdeflate and one kernel take less than half of Pillow's time. Pillow would also drop the low byte of 16-bit colour,
+and with it a mask's 1.
 """
 
-import io
 import struct
+import zlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import deflate
 import numpy as np
-from PIL import Image
 
+from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.runtime.jit import kernel
-from datasets4d.runtime.process import no_fork
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-_CHANNELS = {0: 1, 4: 2, 2: 3, 6: 4}  # by colour type
+_GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6  # the colour types
+_CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
+_BITS = {_GREY: (1, 2, 4, 8, 16), _RGB: (8, 16), _PALETTE: (1, 2, 4, 8), _GREY_ALPHA: (8, 16), _RGBA: (8, 16)}
+# The first row, first column, row step and column step of each pass of an interlaced picture.
+_ADAM7 = ((0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1))
+_DAMAGED = "the picture is truncated or corrupt"
+
+
+class Picture(NamedTuple):
+    """What a PNG file stores."""
+
+    samples: np.ndarray  # (H, W, channels) uint8 or uint16: palette indices, or grey or RGB and then perhaps alpha
+    bits: int  # of one sample
+    palette: np.ndarray | None  # (N, 3) uint8
+    transparency: np.ndarray | None  # the alpha of the palette's first entries, or else the one transparent colour
 
 
 @kernel
@@ -54,38 +68,96 @@ def _unfilter(rows: np.ndarray, out: np.ndarray, step: int) -> bool:
     return True
 
 
-def decode(name: str, data: bytes | bytearray, hw: Sequence[int]) -> np.ndarray:
-    """The pixels of a PNG of size `hw`: (H, W, channels), with alpha last when there are two or four."""
+def decode(name: str, data: bytes | bytearray, hw: Sequence[int]) -> Picture:
+    """The content of a PNG of size `hw`."""
     if len(data) < 33 or not data.startswith(_SIGNATURE):
         raise DataError(f"{name}: not a PNG file, or a truncated one")
     width, height, bits, colour, _, _, interlaced = struct.unpack_from(">IIBBBBB", data, 16)
     if (height, width) != tuple(hw):
         raise DataError(f"{name}: the picture is {width}x{height}, and its case is {hw[1]}x{hw[0]}")
-    at, parts, keyed = 8, [], False
+    if bits not in _BITS.get(colour, ()) or interlaced > 1:
+        raise DataError(f"{name}: {_DAMAGED}: its header states no kind of PNG")
+    shape = (height, width, _CHANNELS[colour])
+    limits.check_array(name, shape, _dtype(bits), limits.FRAME_BYTES)
+    packed, chunks = _read_chunks(name, data)
+    with as_data_error(name, _DAMAGED, deflate.DeflateError, ValueError):
+        samples = _interlaced(packed, shape, bits) if interlaced else _sequential(packed, shape, bits)
+        palette = np.frombuffer(chunks.get(b"PLTE", b""), np.uint8).reshape(-1, 3) if colour == _PALETTE else None
+        return Picture(samples, bits, palette, _transparency(chunks.get(b"tRNS"), colour, bits))
+
+
+def _read_chunks(name: str, data: bytes | bytearray) -> tuple[bytes, dict[bytes, bytes]]:
+    """The compressed rows, which have a checksum of their own, and the chunks that say what they mean."""
+    view, at = memoryview(data), 8
+    parts: list[memoryview] = []
+    chunks: dict[bytes, bytes] = {}
     while at + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, at)
-        keyed = keyed or kind == b"tRNS"
+        end = at + 8 + length
         if kind == b"IDAT":
-            parts.append(memoryview(data)[at + 8 : at + 8 + length])
-        at += 12 + length
-    if bits != 8 or colour not in _CHANNELS or interlaced or keyed:
-        return _decode_with_pillow(name, data)
-    stride = width * _CHANNELS[colour]
-    with as_data_error(name, "the picture is truncated or corrupt", deflate.DeflateError, ValueError):
-        inflated = deflate.zlib_decompress(b"".join(parts), height * (stride + 1))
-        rows = np.frombuffer(inflated, np.uint8).reshape(height, stride + 1)
-    out = np.empty((height, stride), np.uint8)
-    if not _unfilter(rows, out, _CHANNELS[colour]):
-        raise DataError(f"{name}: the picture is corrupt: a row has an unknown filter")
-    return out.reshape(height, width, -1)
+            parts.append(view[at + 8 : end])
+        elif kind == b"IEND":
+            return b"".join(parts), chunks
+        elif kind in (b"IHDR", b"PLTE", b"tRNS"):
+            if zlib.crc32(view[at + 4 : end]).to_bytes(4, "big") != view[end : end + 4]:
+                raise DataError(f"{name}: {_DAMAGED}: the CRC of its {kind.decode()} chunk does not match")
+            chunks[kind] = bytes(view[at + 8 : end])
+        at = end + 4
+    raise DataError(f"{name}: {_DAMAGED}: it has no end")
 
 
-def _decode_with_pillow(name: str, data: bytes | bytearray) -> np.ndarray:
-    with no_fork(), as_data_error(name, "the picture is truncated or corrupt", OSError, SyntaxError, ValueError):
-        picture = Image.open(io.BytesIO(data), formats=["PNG"])
-        if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-            return np.asarray(picture)[..., None]
-        return np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
+def _transparency(chunk: bytes | None, colour: int, bits: int) -> np.ndarray | None:
+    if chunk is None or colour in (_GREY_ALPHA, _RGBA):
+        return None
+    if colour == _PALETTE:
+        return np.frombuffer(chunk[:256], np.uint8)
+    return np.frombuffer(chunk, ">u2").reshape(_CHANNELS[colour]) & (2**bits - 1)
+
+
+def _dtype(bits: int) -> type[np.unsignedinteger]:
+    return np.uint16 if bits == 16 else np.uint8
+
+
+def _stored_bytes(shape: Sequence[int], bits: int) -> int:
+    """Each row is padded to whole bytes, and starts with one that names its filter."""
+    height, width, channels = shape
+    return height * (1 + -(-width * channels * bits // 8))
+
+
+def _inflate(packed: bytes, size: int) -> np.ndarray:
+    return np.frombuffer(deflate.zlib_decompress(packed, size), np.uint8).reshape(size)
+
+
+def _sequential(packed: bytes, shape: Sequence[int], bits: int) -> np.ndarray:
+    return _samples(_inflate(packed, _stored_bytes(shape, bits)), shape, bits)
+
+
+def _interlaced(packed: bytes, shape: Sequence[int], bits: int) -> np.ndarray:
+    samples = np.empty(shape, _dtype(bits))
+    passes = [samples[top::down, left::across] for top, left, down, across in _ADAM7]
+    passes = [part for part in passes if part.size]
+    ends = np.cumsum([_stored_bytes(part.shape, bits) for part in passes])
+    for part, stored in zip(passes, np.split(_inflate(packed, int(ends[-1])), ends)):
+        part[...] = _samples(stored, part.shape, bits)
+    return samples
+
+
+def _samples(stored: np.ndarray, shape: Sequence[int], bits: int) -> np.ndarray:
+    """The values (H, W, channels) of filtered rows."""
+    height, width, channels = shape
+    rows = stored.reshape(height, -1)
+    out = np.empty((height, rows.shape[1] - 1), np.uint8)
+    if not _unfilter(rows, out, max(1, channels * bits // 8)):
+        raise ValueError("a row has an unknown filter")
+    if bits == 16:
+        return out.view(">u2").astype(np.uint16).reshape(shape)
+    if bits == 1:
+        return np.unpackbits(out, axis=1, count=width).reshape(shape)
+    if bits < 8:
+        shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+        unpacked = (out[..., None] >> shifts) & (2**bits - 1)
+        return unpacked.reshape(height, -1)[:, :width, None]
+    return out.reshape(shape)
 
 
 def warm_up() -> None:
