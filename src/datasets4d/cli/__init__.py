@@ -6,6 +6,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from datasets4d.runtime.text import print_lines
+
 # Each is a module of this package, with `add_arguments(parser)` and `run(args)`, which returns the exit status.
 COMMANDS = {
     "demo": "Stream generated sample data through a DataLoader, with no network.",
@@ -37,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_arguments(parser)
         return command.run(parser.parse_intermixed_args(argv[1:]))
     except (OSError, ValueError) as error:
-        print(f"datasets4d: {error}", file=sys.stderr)
+        print_lines(f"datasets4d: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("datasets4d: interrupted. Finished work is kept, and the same command resumes it.", file=sys.stderr)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from datasets4d.cli import arguments
 from datasets4d.io import Access
-from datasets4d.runtime.text import abbreviate
+from datasets4d.runtime.text import abbreviate, print_lines
 from datasets4d.sets.catalog import LoadOptions
 
 
@@ -32,10 +32,10 @@ def run(args: argparse.Namespace) -> int:
     for source in sources:
         if isinstance(source, Copy) and source.hidden:
             hidden = abbreviate(sorted(source.hidden))
-            print(f"Left out, since {source.repo} does not have them: {hidden}", file=sys.stderr)
-    print(f"Wrote {args.out}: {', '.join(f'{config} ({count:,} cases)' for config, count in counts.items())}")
+            print_lines(f"Left out, since {source.repo} does not have them: {hidden}", file=sys.stderr)
+    print_lines(f"Wrote {args.out}: {', '.join(f'{config} ({count:,} cases)' for config, count in counts.items())}")
     if args.local:
-        print("It is for this machine only.")
+        print_lines("It is for this machine only.")
     else:
-        print("Publish it with: hf upload ORG/NAME FOLDER --repo-type dataset")
+        print_lines("Publish it with: hf upload ORG/NAME FOLDER --repo-type dataset")
     return 0

@@ -30,7 +30,8 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"source": source.uri, "configs": summaries}))
     else:
-        print("\n".join(as_text(config, summary) for config, summary in summaries.items()))
+        for config, summary in summaries.items():
+            text.print_lines(*as_lines(config, summary))
     return 0
 
 
@@ -75,7 +76,7 @@ def _decoded_bytes(reference: Reference) -> Any:
     return math.prod(reference.shape) * np.dtype(reference.dtype).itemsize
 
 
-def as_text(config: str, summary: dict[str, Any]) -> str:
+def as_lines(config: str, summary: dict[str, Any]) -> list[str]:
     """The summary for a person."""
     cases, sizes = summary["cases"], [f"{width}x{height}" for height, width in summary["sizes"]]
     frames = " to ".join(map(str, dict.fromkeys(summary["frames"] or ["unknown"])))
@@ -84,7 +85,6 @@ def as_text(config: str, summary: dict[str, Any]) -> str:
         if column["cases"]:
             amounts = [text.size(column[key]) if column.get(key) else "" for key in ("stored_bytes", "decoded_bytes")]
             rows.append([name, ", ".join(column["axes"] or ()), column["dtype"], column["cases"], *amounts])
-    return (
-        f"{config}: {len(cases):,} cases, {frames} frames, {text.abbreviate(sizes) or 'no pictures'}, "
-        f"{text.size(summary['file_bytes'])}\n{text.abbreviate(cases)}\n\n{text.table(rows)}\n"
-    )
+    pictures, stored = text.abbreviate(sizes) or "no pictures", text.size(summary["file_bytes"])
+    heading = f"{config}: {len(cases):,} cases, {frames} frames, {pictures}, {stored}"
+    return [heading, text.abbreviate(cases), "", *text.table(rows).splitlines(), ""]

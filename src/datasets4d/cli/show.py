@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from datasets4d.cli import arguments
+from datasets4d.runtime.text import print_lines
 from datasets4d.sets.registry import all_configs, set_in
 
 
@@ -23,5 +24,5 @@ def run(args: argparse.Namespace) -> int:
     if len(catalog.cases) > 1:
         raise ValueError(f"{args.case!r} matches {len(catalog.cases)} cases, and one is drawn at a time")
     show(catalog.shard_rows(0)[0], args.output)
-    print(f"Wrote {args.output}")
+    print_lines(f"Wrote {args.output}")
     return 0

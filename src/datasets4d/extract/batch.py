@@ -13,6 +13,7 @@ from datasets4d.extract.devices import DeviceError, open_rasteriser
 from datasets4d.extract.ranks import Rank
 from datasets4d.extract.write.output import is_finished
 from datasets4d.runtime.selection import choose_cases
+from datasets4d.runtime.text import printable
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.1f}/{total} cases [{elapsed}, {remaining} left]"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -48,7 +49,7 @@ def _extract(worlds: dict[str, Fetch], out: Path, device: str, overwrite: bool, 
         total=len(worlds), bar_format=_BAR, position=rank.local, mininterval=interval, miniters=0, smoothing=0
     ) as bar:
         for index, (case, fetch) in enumerate(worlds.items()):
-            bar.set_description_str(case, refresh=False)
+            bar.set_description_str(printable(case), refresh=False)
             advance = partial(_advance, bar, index)
             try:
                 extract_world(fetch(), out / case, overwrite=overwrite, rasteriser=rasteriser, progress=advance)
@@ -81,5 +82,5 @@ def _describe(error: Exception) -> str:
 def _say(rank: Rank, text: str, *, error: bool = False) -> None:
     prefix = f"[rank {rank.index}] " if rank.count > 1 else ""
     file = sys.stderr if error else sys.stdout
-    tqdm.write(f"{prefix}{text}\n", file=file, end="")
+    tqdm.write(f"{prefix}{printable(text)}\n", file=file, end="")
     file.flush()

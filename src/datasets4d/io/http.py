@@ -19,11 +19,11 @@ from datasets4d.io import sessions
 from datasets4d.io.access import Token
 from datasets4d.io.rate_limit import RateLimit, limit_of
 from datasets4d.runtime.errors import HubError, Refused, Unreachable
+from datasets4d.runtime.log import log
 from datasets4d.runtime.process import no_fork
 
 T = TypeVar("T")
 
-log = logging.getLogger("datasets4d")
 
 WAITS = (0.25, 1.0, 2.0, 4.0, 8.0)  # seconds between the tries of one request
 LONGEST_RETRY_AFTER = 900  # seconds

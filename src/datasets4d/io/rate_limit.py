@@ -1,12 +1,10 @@
 """The Hub's limit on `resolve` calls, shared by the threads of a process."""
 
-import logging
 import threading
 import time
 
+from datasets4d.runtime.log import log
 from datasets4d.runtime.process import PerProcess
-
-log = logging.getLogger("datasets4d")
 
 
 class RateLimit:

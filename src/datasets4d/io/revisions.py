@@ -1,6 +1,5 @@
 """From a branch or tag of a Hub repo to one commit."""
 
-import logging
 import os
 import re
 from contextlib import suppress
@@ -13,8 +12,7 @@ from datasets4d.io import disk_cache, http
 from datasets4d.io.access import Access
 from datasets4d.io.hub_cache import repo_folders
 from datasets4d.runtime.errors import Unreachable
-
-log = logging.getLogger("datasets4d")
+from datasets4d.runtime.log import log
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 

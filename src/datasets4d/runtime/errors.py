@@ -3,8 +3,17 @@
 import difflib
 from collections.abc import Iterable
 
+from datasets4d.runtime.text import printable
 
-class DataError(ValueError):
+
+class _Printable(Exception):
+    """A message quotes names and text from files, and an error that nothing catches ends on the terminal."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+class DataError(_Printable, ValueError):
     """A file is not what its format says. The message starts with the file and goes on with the cause.
 
     Example:
@@ -30,7 +39,7 @@ class as_data_error:
             raise DataError(f"{self.file}: {self.cause} ({error})") from error
 
 
-class HubError(OSError):
+class HubError(_Printable, OSError):
     """The Hub could not be reached, or refused. The message names the repo or file, and holds no token or signature.
 
     Example:
@@ -59,4 +68,4 @@ def unknown(what: str, value: object, valid: Iterable[str]) -> ValueError:
     names = list(valid)
     shown = names if len(names) <= 60 else difflib.get_close_matches(str(value), names, 20, 0)
     more = f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else ""
-    return ValueError(f"There is no {what} {value!r}. Choose from: {', '.join(shown) or 'nothing'}{more}")
+    return ValueError(printable(f"There is no {what} {value!r}. Choose from: {', '.join(shown) or 'nothing'}{more}"))

@@ -1,6 +1,5 @@
 """A case's columns as small pictures of one size, each drawn by its kind."""
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from datasets4d.kinds.drawing import draw_cameras, draw_tracks
 from datasets4d.kinds.geometry import POSE, TRACKS
 from datasets4d.kinds.maps import DEPTH, DISPARITY, FLOW, MASK, VIDEO, Map
 from datasets4d.runtime.errors import DataError
+from datasets4d.runtime.log import log
 from datasets4d.runtime.threads import parallel_map
 
 CAMERAS = "cameras"  # the one panel that all poses share
@@ -34,7 +34,7 @@ def _frame_or_blank(array: LazyArray, frame: int) -> np.ndarray:
     try:
         return array[frame]
     except DataError as fault:
-        logging.getLogger("datasets4d").warning("%s. It is left blank.", fault)
+        log.warning("%s. It is left blank.", fault)
         return np.full(array.shape[1:], np.nan, array.dtype)
 
 

@@ -1,15 +1,13 @@
 """The repo of videos that joins the upstream estimates by default."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from datasets4d.io import Access, Source
 from datasets4d.io.source import Place
 from datasets4d.runtime.errors import DataError, HubError, Refused
+from datasets4d.runtime.log import log
 from datasets4d.sets.estimates.trees import Cases, find_cases
-
-log = logging.getLogger("datasets4d")
 
 MOST_FAILURES = 3  # files that may fail on the way before the repo is given up: each costs a round of retries
 COLUMNS = {"video", "dynamic_mask", "metadata", "height", "width", "fps"}  # those that its files can fill
