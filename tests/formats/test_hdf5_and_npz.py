@@ -45,13 +45,6 @@ def test_any_layout_gives_h5pys_values(path, tmp_path, hub, layout, options):
         assert_same(flow[[4, 0, 1, 1]], want[[4, 0, 1, 1]])
 
 
-def test_chunks_that_were_never_written_are_the_fill_value(path, tmp_path):
-    with h5py.File(path, "w") as file:
-        file.create_dataset("flow", FLOW.shape, "f2", **FRAME, compression="lzf", fillvalue=3)[2] = FLOW[2]
-        want = file["flow"][()]
-    assert_same(first(tmp_path, "real", columns="flow")["flow"], want)
-
-
 def test_the_sample_has_raw_and_compressed_chunks(sample):
     assert {1, 3} <= set(first(sample, "real")["flow"].located().reference.codecs)
 

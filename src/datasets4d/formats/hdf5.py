@@ -1,7 +1,9 @@
 """HDF5. Chunks that are one frame each, shuffled or LZF, are decoded without h5py, and any other layout with it."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
+from operator import itemgetter
 from types import ModuleType
 from typing import Any
 
@@ -10,13 +12,13 @@ import numpy as np
 
 from datasets4d.formats.base import FrameFormat
 from datasets4d.formats.hdf5_headers import read_usual_layout
-from datasets4d.formats.hdf5_layout import H5_ERRORS, member, read_layout, stored_chunks, with_h5py
+from datasets4d.formats.hdf5_layout import H5_ERRORS, member, read_layout, stored_chunks, unwritten_rows, with_h5py
 from datasets4d.formats.indexing import runs
 from datasets4d.formats.layout import Layout
 from datasets4d.formats.reference import Reference, changed
 from datasets4d.io import File, Source
 from datasets4d.io.stream import FileStream
-from datasets4d.runtime.errors import as_data_error
+from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.runtime.process import no_fork
 
 
@@ -32,7 +34,7 @@ def _layout(file: File, *, chunks: bool) -> Layout:
         stream = FileStream(file)
         return read_usual_layout(stream, chunks=chunks) or read_layout(stream)
 
-    return file.cached("hdf5" if chunks else "hdf5 shapes", compute, Layout.from_json)
+    return file.cached("hdf5 2" if chunks else "hdf5 shapes 2", compute, Layout.from_json)
 
 
 def _located(file: File, reference: Reference) -> Reference:
@@ -79,9 +81,23 @@ def _read_with_h5py(file: File, key: str, frames: Sequence[int], out: np.ndarray
         import hdf5plugin  # noqa: F401  (registers Zstd, Blosc and other filters)
 
     stream = FileStream(file, blocking=False)
+    _require_written(stream, key, frames)
     if file.remote:  # or each pass would find one more missing chunk
         stream.fetch(with_h5py(stream, lambda root: _chunk_spans(member(file.name, root, key), frames)))
     with_h5py(stream, partial(_read_runs, file.name, key, frames, out))
+
+
+def _require_written(stream: FileStream, key: str, frames: Sequence[int]) -> None:
+    """A dataset that lacks a chunk has no offsets in its reference, so every read of one comes here."""
+
+    def find_gaps(file: File) -> list[tuple[int, int]]:
+        return with_h5py(stream, lambda root: unwritten_rows(member(file.name, root, key)))
+
+    gaps = stream.file.cached(f"hdf5 unwritten {key!a}", find_gaps)
+    for frame in frames if gaps else ():
+        before = bisect_right(gaps, frame, key=itemgetter(0))
+        if before and frame < gaps[before - 1][1]:
+            raise DataError(f"{stream.file.name}: frame {frame} of {key!r} has a chunk that was never written")
 
 
 def _chunk_spans(dataset: Any, frames: Sequence[int]) -> list[tuple[int, int]]:

@@ -1,6 +1,8 @@
 """What an HDF5 file holds and where its chunks lie, as h5py finds it."""
 
 import math
+import operator
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -24,13 +26,19 @@ CODECS = {h5py.h5z.FILTER_SHUFFLE: SHUFFLE, h5py.h5z.FILTER_LZF: LZF}
 DECODED_FILTERS: list[list[int]] = [[], [SHUFFLE], [LZF], [SHUFFLE, LZF]]  # the pipelines that `chunks` undoes
 
 
+def keys_of(group: h5py.Group) -> list[str]:
+    """The names of a group's members. Bytes that are not UTF-8 are kept as they are in the names of files."""
+    return [key.decode(errors="surrogateescape") for key in group.id]
+
+
 def member(name: object, group: h5py.Group, key: str) -> Any:
     """A group's dataset or subgroup, refused if it leads to another file."""
-    if not group.id.links.exists(key.encode()):
-        raise DataError(f"{name}: it has no {key!r}, only {', '.join(group) or 'nothing'}")
-    if group.id.links.get_info(key.encode()).type != h5py.h5l.TYPE_HARD:
+    stored_key = key.encode(errors="surrogateescape")
+    if not group.id.links.exists(stored_key):
+        raise DataError(f"{name}: it has no {key!r}, only {', '.join(keys_of(group)) or 'nothing'}")
+    if group.id.links.get_info(stored_key).type != h5py.h5l.TYPE_HARD:
         raise DataError(f"{name}: {key!r} is a link, and links are not followed")
-    found = group[key]
+    found = group[stored_key]
     if isinstance(found, h5py.Dataset) and _elsewhere(found.id.get_create_plist()):
         raise DataError(f"{name}: {key!r} keeps its data in other files, which are not read")
     return found
@@ -71,7 +79,7 @@ def read_layout(stream: FileStream) -> Layout:
 
     def visit(root: h5py.File) -> Layout:
         layout = Layout()
-        for key in root:
+        for key in keys_of(root):
             with _unless_missed(stream):
                 _add(file, key, member(file.name, root, key), layout)
         return layout
@@ -89,6 +97,7 @@ def _add(file: File, key: str, dataset: Any, layout: Layout) -> None:
         limits.check_frames(file.name, shape, dtype)
         layout.arrays[key] = StoredArray(list(shape), dtype_name(dtype), *_chunks(dataset))
     elif is_small(shape, dtype):
+        require_written(f"{file.name}: {key!r}", dataset)
         layout.values[key] = plain(dataset[()])
 
 
@@ -116,6 +125,27 @@ def stored_chunks(dataset: h5py.Dataset) -> list[Any]:
     chunks: list[Any] = []
     dataset.id.chunk_iter(chunks.append)
     return chunks
+
+
+def unwritten_rows(dataset: h5py.Dataset) -> list[tuple[int, int]]:
+    """Each (start, stop) of the first axis that lacks storage, in whole or in part. HDF5 would read zeros there."""
+    shape, chunk_shape = dataset.shape or (1,), dataset.chunks
+    if not dataset.size:
+        return []
+    if chunk_shape is None:
+        return [] if dataset.id.get_storage_size() else [(0, shape[0])]
+    corners = {chunk.chunk_offset for chunk in stored_chunks(dataset)}
+    written = Counter(corner[0] for corner in corners if all(map(operator.lt, corner, shape)))
+    side_by_side = math.prod(-(-size // step) for size, step in zip(shape[1:], chunk_shape[1:]))
+    whole = sorted(row for row, count in written.items() if count == side_by_side)
+    gaps = zip([0, *(row + chunk_shape[0] for row in whole)], [*whole, shape[0]])
+    return [(start, stop) for start, stop in gaps if start < stop]
+
+
+def require_written(name: str, dataset: h5py.Dataset) -> None:
+    """Refuse a dataset of which any part was never written."""
+    if unwritten_rows(dataset):
+        raise DataError(f"{name}: some or all of its values were never written")
 
 
 def applied_codecs(filters: list[int], masks: list[int]) -> list[int]:
