@@ -1,10 +1,12 @@
 """Finding worlds under `--data`."""
 
-import os
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from datasets4d.io import Access, Folder, Source
+from datasets4d.io.names import differ_only_in_case, without_suffix
 from datasets4d.runtime.errors import DataError
 
 HUB_REPO = "4DCodeBench/Dataset-Synthetic"
@@ -14,33 +16,38 @@ Fetch = Callable[[], Path]
 
 def find_worlds(data: str) -> dict[str, Fetch]:
     """Each case's name, in order, and a call that gives its world on this machine."""
-    worlds = _in_folder(Path(data).expanduser()) if Path(data).expanduser().is_dir() else _on_hub(data)
-    # A name becomes a folder under --out. Hidden ones, `..` among them, are no cases.
-    worlds = {name: worlds[name] for name in sorted(worlds) if name and not name.startswith(".")}
+    source = _open(data)
+    worlds = _by_case(source, "worlds/*.h5", ".h5")
+    if not source.remote:
+        worlds |= _by_case(source, "synthetic/*/world")
     if not worlds:
         raise DataError(f"{data}: holds neither synthetic/<case>/world/ nor worlds/<case>.h5")
-    return worlds
+    return {name: partial(_fetch, source, worlds[name]) for name in sorted(worlds)}
 
 
-def _in_folder(data: Path) -> dict[str, Fetch]:
-    packed = {path.stem: path for path in data.glob("worlds/*.h5")}
-    unpacked = {case.name: case / "world" for case in data.glob("synthetic/*") if os.path.lexists(case / "world")}
-    return {name: partial(Path, path) for name, path in (packed | unpacked).items()}
-
-
-def _on_hub(repo: str) -> dict[str, Fetch]:
+def _open(data: str) -> Source:
+    if (folder := Path(data).expanduser()).is_dir():
+        return Folder(str(folder))
     # `data/sythetic` has the form of a repo, but beside a folder `data` it is a mistyped path.
-    if Path(repo).parent.is_dir() and not repo.startswith(HUB_REPO):
+    if Path(data).parent.is_dir() and not data.startswith(HUB_REPO):
         raise DataError(
-            f"{repo}: is not a folder. Give --data a folder with synthetic/<case>/world/ or worlds/<case>.h5, "
+            f"{data}: is not a folder. Give --data a folder with synthetic/<case>/world/ or worlds/<case>.h5, "
             f"or the Hub repo {HUB_REPO}"
         )
-    from datasets4d.io import Access
+    return Access.grant().open(data)
 
-    source = Access.grant().open(repo)
-    paths = [PurePosixPath(path) for path in source.list("worlds")]
-    return {
-        path.stem: partial(source.download, str(path))
-        for path in paths
-        if path.suffix == ".h5" and str(path.parent) == "worlds"
-    }
+
+def _by_case(source: Source, pattern: str, suffix: str | None = None) -> dict[str, list[str]]:
+    """The paths that match, by the case that their second part names."""
+    paths = defaultdict(list)
+    for path in source.glob(pattern):
+        name = path.split("/")[1]
+        paths[without_suffix(name, suffix) if suffix else name].append(path)
+    # A name becomes a folder under --out. Hidden ones, `..` among them, are no cases.
+    return {name: found for name, found in paths.items() if name and not name.startswith(".")}
+
+
+def _fetch(source: Source, paths: list[str]) -> Path:
+    if len(paths) > 1:
+        raise differ_only_in_case(source, paths)
+    return source.download(paths[0])

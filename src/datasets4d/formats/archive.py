@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import deflate
 
 from datasets4d.io import File
+from datasets4d.io.names import has_junk
 from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
@@ -16,7 +17,9 @@ from datasets4d.runtime.errors import DataError, as_data_error
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and the extra field that follow
 _USUAL_HEADER_BYTES = 512
-_END = struct.Struct("<4s6xHI6x")
+_ENTRY = b"PK\1\2"  # starts each entry of the table of contents
+_END = struct.Struct("<10xH10x")  # the number of members
+_END_64 = struct.Struct("<4s28xQ36x")  # the same after a signature, and the record that points to this one
 _CODE_TABLE_BYTES = 1024  # more than a deflate block's tables take. After them, a byte costs less than two
 _BEST_RATIO = 1032  # deflate cannot shrink anything more
 
@@ -31,35 +34,73 @@ class Member(NamedTuple):
     deflated: bool
 
 
-def open_archive(stream: FileStream) -> zipfile.ZipFile:
-    """The archive, with its table of contents read."""
-    name = stream.file.name
-    last_record = stream.read_at(max(0, stream.file.size - _END.size), _END.size)
-    signature, stated, contents = _END.unpack(last_record.ljust(_END.size))
-    plain = signature == b"PK\5\6"  # no comment follows the last record
-    limits.check(name, "its table of contents", contents * plain, limits.CONTENTS_BYTES)
-    with as_data_error(name, "not a zip archive, or a truncated one", *ZIP_ERRORS):
+class _ContentsStream(FileStream):
+    """zipfile reads a table of contents in one piece, so its limits hold here, whichever record led to it."""
+
+    limited = True
+
+    def read(self, size: int | None = -1) -> bytes:
+        if not self.limited or size is None or size < 0:  # zipfile reads to the end only to find the last record
+            return super().read(size)
+        limits.check(self.file.name, "its table of contents", size, limits.CONTENTS_BYTES)
+        data = super().read(size)
+        limits.check(self.file.name, "the archive", data.count(_ENTRY), limits.MEMBERS, "members")
+        return data
+
+
+def open_archive(file: File) -> tuple[zipfile.ZipFile, FileStream]:
+    """The archive with its table of contents read, and the stream that holds what was fetched for that."""
+    stream = _ContentsStream(file)
+    with as_data_error(file.name, "not a zip archive, or a truncated one", *ZIP_ERRORS):
         archive = zipfile.ZipFile(stream)
-    limits.check(name, "the archive", found := len(archive.infolist()), limits.MEMBERS, "members")
-    if plain and stated not in (found, 0xFFFF):  # after a damaged length zipfile skips what follows, without a word
-        raise DataError(f"{name}: its table of contents is corrupt: it lists {found} of {stated} members")
-    return archive
+        stated, found = _stated_members(stream), len(archive.infolist())
+    stream.limited = False
+    # After a damaged length zipfile skips what follows, without a word. Old archivers let the count wrap around.
+    if stated not in (found, found & 0xFFFF, 0xFFFF):
+        raise DataError(f"{file.name}: its table of contents is corrupt: it lists {found} of {stated} members")
+    return archive, stream
+
+
+def _stated_members(stream: FileStream) -> int:
+    """The count in the archive's last record, which a comment may follow, or in the zip64 record before that."""
+    end = stream.file.size - _END.size
+    if stream.read_at(end, 4) != b"PK\5\6":
+        start = max(0, end - (1 << 16))
+        end = start + stream.read_at(start, stream.file.size).rindex(b"PK\5\6")
+    (count,) = _END.unpack(stream.read_at(end, _END.size))
+    if count == 0xFFFF and end >= _END_64.size:
+        signature, count_64 = _END_64.unpack(stream.read_at(end - _END_64.size, _END_64.size))
+        return count_64 if signature == b"PK\6\6" else count
+    return count
+
+
+def data_entries(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """The archive's files, without its folders and an archiver's junk."""
+    paths = ((entry, entry.filename.replace("\\", "/")) for entry in archive.infolist())
+    return [entry for entry, path in paths if not path.endswith("/") and not has_junk(path)]
 
 
 def locate(name: str, entry: zipfile.ZipInfo) -> Member:
     """The member of an entry, refused if it is encrypted, packed in another way, or too large."""
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:
         raise DataError(f"{name}: {entry.filename} is encrypted, or neither stored nor deflated")
-    limits.check(name, entry.filename, entry.file_size, limits.MEMBER_BYTES)
-    if entry.file_size > _BEST_RATIO * (entry.compress_size + 64) or entry.header_offset < 0:
-        raise DataError(f"{name}: {entry.filename} is corrupt: it claims {entry.file_size:,} bytes that it cannot hold")
-    return Member(entry.header_offset, entry.compress_size, entry.file_size, entry.CRC, bool(entry.compress_type))
+    size, length, deflated = entry.file_size, entry.compress_size, bool(entry.compress_type)
+    limits.check(name, entry.filename, size, limits.MEMBER_BYTES)
+    # Limits are tested on the size, so the length must go with it.
+    possible = size <= _BEST_RATIO * (length + 64) and length <= _most_deflated(size) if deflated else size == length
+    if not possible or entry.header_offset < 0:
+        raise DataError(f"{name}: {entry.filename} is corrupt: it claims {size:,} bytes, stored in {length:,}")
+    return Member(entry.header_offset, length, size, entry.CRC, deflated)
+
+
+def _most_deflated(size: int) -> int:
+    return 2 * size + _CODE_TABLE_BYTES
 
 
 def read_start(stream: FileStream, member: Member, count: int, what: str) -> bytes:
     """The member's first `count` bytes. If that is all of it, its CRC is checked. `what` names it in errors."""
     name, count = stream.file.name, min(count, member.size)
-    length = min(member.length, 2 * count + _CODE_TABLE_BYTES if member.deflated else count)
+    length = min(member.length, _most_deflated(count) if member.deflated else count)
     data: bytes | memoryview = _stored_bytes(name, stream.read_at, member.start, length, what)
     if member.deflated:
         try:

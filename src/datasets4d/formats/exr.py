@@ -1,40 +1,39 @@
 """A zip of numbered EXR files, each one half-float channel `Z`."""
 
-import io
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from datasets4d.formats.archive import Member, locate, open_archive, read_member
+from datasets4d.formats.archive import Member, data_entries, locate, open_archive, read_member
 from datasets4d.formats.base import FrameFormat
+from datasets4d.formats.exr_decoder import decode
+from datasets4d.formats.numbering import by_frame, by_number
 from datasets4d.formats.reference import Reference
 from datasets4d.io import File, Source
-from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
-from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.process import no_fork
 from datasets4d.runtime.threads import parallel_map
 
-_NUMBERED = re.compile(r"(?:^|/)(?!\.)[^/]*?(\d+)\.exr$", re.IGNORECASE)
-_EXR_ERRORS = (RuntimeError, ValueError, IndexError, KeyError, OSError)
+
+def _numbered_members(file: File) -> list[tuple[int, str, Member]]:
+    archive, _ = open_archive(file)
+    members: dict[str, Member] = {}
+    for entry in data_entries(archive):
+        if entry.filename.lower().endswith(".exr"):
+            member = locate(file.name, entry)
+            if members.setdefault(entry.filename.replace("\\", "/"), member).crc != member.crc:
+                raise DataError(f"{file.name}: it holds {entry.filename} twice, with different contents")
+    run = by_number(file.name, {name: (member.size, member.crc) for name, member in members.items()})
+    return [(number, name, members[name]) for number, name in run.items()]
 
 
 def _members(file: File, reference: Reference) -> dict[int, tuple[str, Member]]:
-    """Each frame's member. Numbers may start at 1 when all are there; otherwise a number is a frame."""
-
-    def list_members(file: File) -> list[tuple[int, str, Member]]:
-        entries = open_archive(FileStream(file)).infolist()
-        numbered = [(int(found[1]), entry) for entry in entries if (found := _NUMBERED.search(entry.filename))]
-        return sorted((number, entry.filename, locate(file.name, entry)) for number, entry in numbered)
-
-    listed, count = file.cached("exr", list_members), (reference.shape or [0])[0]
-    numbers = [number for number, _, _ in listed]
-    first = int(numbers == list(range(1, count + 1)))
-    if not numbers or numbers[-1] - first >= count or len(set(numbers)) < len(numbers):
-        held = f"{len(listed)} numbered EXR files" + (f", {listed[0][1]} to {listed[-1][1]}" if listed else "")
-        raise DataError(f"{file.name}: it holds {held}, and its case has {count} frames")
-    return {number - first: (name, Member(*member)) for number, name, member in listed}
+    """Each frame's member, with its name."""
+    listed = file.cached("exr run", _numbered_members)
+    members = {name: Member(*member) for _, name, member in listed}
+    names = by_frame(file.name, {number: name for number, name, _ in listed}, (reference.shape or [0])[0])
+    return {frame: (name, members[name]) for frame, name in names.items()}
 
 
 def _decode(file: File, members: dict[int, tuple[str, Member]], frame: int) -> np.ndarray:
@@ -43,15 +42,7 @@ def _decode(file: File, members: dict[int, tuple[str, Member]], frame: int) -> n
     name, member = members[frame]
     what = f"frame {frame} ({name})"
     limits.check(file.name, what, member.size, limits.FRAME_BYTES)
-    data = bytes(read_member(file, member, what))
-    with no_fork(), as_data_error(file.name, f"{what} is not a readable EXR with a channel Z", *_EXR_ERRORS):
-        import OpenEXR
-
-        header = OpenEXR.File(io.BytesIO(data), header_only=True).header()
-        (left, top), (right, bottom) = (map(int, corner) for corner in header["dataWindow"])
-        shape = (bottom - top + 1, right - left + 1, len(header["channels"]))
-        limits.check_array(file.name, shape, np.float32, limits.FRAME_BYTES)
-        return OpenEXR.File(io.BytesIO(data), separate_channels=True).channels()["Z"].pixels
+    return decode(f"{file.name}: {what}", bytes(read_member(file, member, what)))
 
 
 class ExrZip(FrameFormat):
@@ -72,7 +63,7 @@ class ExrZip(FrameFormat):
             raise faults[0]
 
         with reference.open(source) as file:
-            canvas, dtype = file.cached("exr canvas", first_readable)
+            canvas, dtype = file.cached("exr display window", first_readable)
         return [(reference.shape or [0])[0], *canvas], dtype
 
     def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:

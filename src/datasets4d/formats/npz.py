@@ -3,19 +3,20 @@
 import io
 import math
 import tokenize
+import zipfile
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import IO
 
 import numpy as np
 
-from datasets4d.formats.archive import ZIP_ERRORS, Member, locate, open_archive, read_member, read_start
+from datasets4d.formats.archive import ZIP_ERRORS, Member, data_entries, locate, open_archive, read_member, read_start
 from datasets4d.formats.base import WholeFormat
 from datasets4d.formats.layout import Layout, StoredArray, is_small, plain
 from datasets4d.formats.memory import decoded
 from datasets4d.formats.reference import DEFLATE, Reference, changed, dtype_name
 from datasets4d.io import File, Source
-from datasets4d.io.stream import FileStream
+from datasets4d.io.names import without_suffix
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 
@@ -44,7 +45,7 @@ def _numpy_header(header: bytes) -> Header:
 def _parse_header(name: str, key: str, header: bytes) -> Header:
     try:
         shape, fortran, dtype = _numpy_header(header)
-    except (ValueError, RuntimeError, SyntaxError, TypeError, tokenize.TokenError) as error:
+    except (ValueError, RuntimeError, SyntaxError, TypeError, MemoryError, tokenize.TokenError) as error:
         raise DataError(f"{name}: {key!r} is not a NumPy array ({error})") from error
     if dtype.hasobject:
         raise DataError(f"{name}: {key!r} holds pickled objects, which are not read")
@@ -74,19 +75,35 @@ def _values(
         return np.frombuffer(data, dtype, math.prod(shape), offset)
 
 
+def entries_by_key(name: str, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """The archive's files, by NumPy's key for each. As in NumPy, one that was added again replaces the earlier one."""
+    entries: dict[str, zipfile.ZipInfo] = {}
+    for entry in data_entries(archive):
+        key = without_suffix(entry.filename, ".npy")
+        if key in entries and entries[key].filename != entry.filename:
+            raise DataError(f"{name}: {entries[key].filename} and {entry.filename} are both {key!r}. Remove one")
+        entries[key] = entry
+    return entries
+
+
 def _describe(file: File) -> Layout:
-    stream, layout = FileStream(file), Layout()
-    entries = open_archive(stream).infolist()
-    members = {entry.filename.removesuffix(".npy"): locate(file.name, entry) for entry in entries}
+    archive, stream = open_archive(file)
+    entries = entries_by_key(file.name, archive)
+    members = {key: locate(file.name, entry) for key, entry in entries.items()}
     stream.fetch((member.start, member.start + USUAL_BYTES) for member in members.values())
+    layout, value_bytes = Layout(), 0
     for key, member in members.items():
         start = read_start(stream, member, USUAL_BYTES, repr(key))
+        if key == entries[key].filename and not start.startswith(np.lib.format.MAGIC_PREFIX):
+            continue  # such as a README
         offset = _header_length(start)
         if offset > len(start):
             start = read_start(stream, member, HEADER_BYTES, repr(key))
         shape, _, dtype = _parse_header(file.name, key, start[:offset])
         if is_small(shape, dtype):
             size = offset + math.prod(shape) * dtype.itemsize
+            value_bytes += size
+            limits.check(file.name, "its settings' total", value_bytes, limits.TEXT_BYTES)
             data = start if size <= len(start) else read_start(stream, member, size, repr(key))
             layout.values[key] = plain(_values(file.name, key, data, offset, shape, dtype).reshape(shape))
         if shape and dtype.kind in "biuf":
@@ -102,7 +119,7 @@ class Npz(WholeFormat):
     suffixes = (".npz",)
 
     def describe(self, file: File) -> Layout:
-        return file.cached("npz", _describe, Layout.from_json)
+        return file.cached("npz 2", _describe, Layout.from_json)
 
     def _stored(self, file: File, key: str | None) -> StoredArray:
         arrays = self.describe(file).arrays

@@ -23,8 +23,8 @@ def format_of(reference: Reference) -> Format:
 
 
 def format_for_path(path: str) -> Format:
-    """The format that describes files with this ending."""
+    """The format that describes files with this ending, in any case."""
     for format in FORMATS.values():
-        if path.endswith(format.suffixes):
+        if path.lower().endswith(format.suffixes):
             return format
     raise DataError(f"{path}: no format has files with this ending")

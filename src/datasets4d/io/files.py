@@ -1,5 +1,6 @@
 """One file, read by position, wherever it lies."""
 
+import gc
 import json
 import os
 import pickle
@@ -149,7 +150,18 @@ def parse_json(name: str, text: bytes | bytearray, *, numbers_as_written: bool =
         return found
 
     with as_data_error(name, "not valid JSON", ValueError, RecursionError):
-        return json.loads(text, parse_float=None if numbers_as_written else _number, object_pairs_hook=unique)
+        value = json.loads(text, parse_float=None if numbers_as_written else _number, object_pairs_hook=unique)
+    _check_depth(name, value)
+    return value
+
+
+def _check_depth(name: str, value: Any) -> None:
+    """What the parser can just follow would overflow the stack later, when it is cached, compared or printed."""
+    level = [value]
+    for _ in range(limits.JSON_DEPTH + 1):
+        if not (level := gc.get_referents(*level)):  # all that these lists and dicts hold, with no loop in Python
+            return
+    raise DataError(f"{name}: its lists and objects are nested too deeply: the limit is {limits.JSON_DEPTH} levels")
 
 
 def read_json(file: File, **options: bool) -> Any:

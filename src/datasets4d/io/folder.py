@@ -6,11 +6,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from datasets4d.io.files import File, LocalFile
+from datasets4d.io.names import is_junk
 from datasets4d.io.source import Progress, Source, join
 
 
 class Folder(Source):
-    """A folder on disk. Hidden names, such as an archiver's `._x.png` and half-written files, are not listed."""
+    """A folder on disk. Junk, such as an archiver's `._x.png` and half-written files, is not listed."""
 
     remote = False
 
@@ -20,7 +21,7 @@ class Folder(Source):
     def _entries(self, folder: str) -> list[os.DirEntry[str]]:
         try:
             with os.scandir(f"{self.uri}/{folder}") as entries:
-                return [entry for entry in entries if not entry.name.startswith(".")]
+                return [entry for entry in entries if not is_junk(entry.name)]
         except (FileNotFoundError, NotADirectoryError):
             return []
 
@@ -38,14 +39,14 @@ class Folder(Source):
         return found
 
     def glob(self, pattern: str) -> dict[str, int]:
-        parent, _, last = pattern.rpartition("/")
+        parent, _, last = pattern.lower().rpartition("/")
         folders = [""]
         for part in filter(None, parent.split("/")):
             folders = [join(folder, entry.name) for folder in folders for entry in self._matches(folder, part)]
         return {join(folder, e.name): _size(e) for folder in folders for e in self._matches(folder, last)}
 
     def _matches(self, folder: str, pattern: str) -> Iterator[os.DirEntry[str]]:
-        return (entry for entry in self._entries(folder) if pattern == "*" or fnmatchcase(entry.name, pattern))
+        return (entry for entry in self._entries(folder) if pattern == "*" or fnmatchcase(entry.name.lower(), pattern))
 
     def open(self, path: str, size: int | None = None) -> File:
         return LocalFile(f"{self.uri}/{path}")

@@ -1,8 +1,8 @@
 """A Hub dataset repo, pinned to one commit."""
 
-import logging
 import os
 import stat
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ from datasets4d.io import disk_cache, http, hub_cache
 from datasets4d.io.access import Access
 from datasets4d.io.files import File, LocalFile
 from datasets4d.io.folder import Folder
+from datasets4d.io.hashes import FileHash
 from datasets4d.io.hub_file import HubFile
-from datasets4d.io.source import Progress, Source
+from datasets4d.io.names import has_junk
+from datasets4d.io.source import Progress, Source, join
 from datasets4d.runtime.errors import Refused, Unreachable
-
-log = logging.getLogger("datasets4d")
+from datasets4d.runtime.log import log
 
 
 class Hub(Source):
@@ -41,21 +42,23 @@ class Hub(Source):
         return self._tree(folder, recursive=True)
 
     def glob(self, pattern: str) -> dict[str, int]:
+        pattern = pattern.lower()
         parts = pattern.split("/")
         if "*" in parts[0] or len(parts) == 1:
             files = self._tree("", recursive=len(parts) > 1)
         else:
-            files = self.list(parts[0]) if parts[0] in self.children() else {}
+            tops = [top for top in self.children() if top.lower() == parts[0]]
+            files = {path: size for top in tops for path, size in self.list(top).items()}
         return {
             path: size
             for path, size in files.items()
-            if path.count("/") == len(parts) - 1 and fnmatchcase(path, pattern)
+            if path.count("/") == len(parts) - 1 and fnmatchcase(path.lower(), pattern)
         }
 
     def _tree(self, folder: str, *, recursive: bool) -> dict[str, int]:
         """Sizes by path. Without `recursive`, folders are there too."""
         try:
-            return disk_cache.cached(f"{self.uri}/{folder} tree {recursive}", lambda: self._ask_tree(folder, recursive))
+            return disk_cache.cached(f"{self.uri}/{folder} sizes {recursive}", lambda: self._sizes(folder, recursive))
         except Unreachable as error:
             snapshots = [Folder(path) for path in self._snapshots() if Path(path).is_dir()]
             if not snapshots:
@@ -65,25 +68,40 @@ class Hub(Source):
             self._unreachable = error
         found: dict[str, int] = {}
         for snapshot in snapshots:
-            found |= snapshot.list(folder) if recursive else snapshot.glob(f"{folder}/*")
+            if recursive:
+                found |= snapshot.list(folder)
+            else:
+                found |= {join(folder, name): size for name, size in snapshot.children(folder).items()}
         return found
 
-    def _ask_tree(self, folder: str, recursive: bool) -> dict[str, int]:
+    def _sizes(self, folder: str, recursive: bool) -> dict[str, int]:
+        return {
+            entry["path"]: entry.get("size", 0)
+            for entry in self._ask_tree(folder, recursive)
+            if (entry["type"] == "file" or not recursive) and not has_junk(entry["path"])
+        }
+
+    def hashes(self, top: str) -> dict[str, FileHash]:
+        def ask() -> dict[str, FileHash]:
+            files = (entry for entry in self._ask_tree(top, recursive=bool(top)) if entry["type"] == "file")
+            return {entry["path"]: listed for entry in files if (listed := FileHash.from_listing(entry))}
+
+        def from_json(stored: dict[str, Any]) -> dict[str, FileHash]:
+            return {path: FileHash(*fields) for path, fields in stored.items()}
+
+        return disk_cache.cached(f"{self.uri}/{top} hashes", ask, from_json)
+
+    def _ask_tree(self, folder: str, recursive: bool) -> Sequence[dict[str, Any]]:
         if self._unreachable:
             raise self._unreachable
         place = f"/{quote(folder, safe='')}" if folder else ""
         path = f"{self.repo}/tree/{self.commit}{place}?recursive={str(recursive).lower()}"
         try:
-            entries = [entry for page in http.api_pages(self.uri, path, self.access.token, list) for entry in page]
+            return [entry for page in http.api_pages(self.uri, path, self.access.token, list) for entry in page]
         except Refused as refusal:
             if refusal.code == "EntryNotFound":
-                return {}
+                return []
             raise
-        return {
-            entry["path"]: entry.get("size", 0)
-            for entry in entries
-            if (entry["type"] == "file" or not recursive) and "/." not in f"/{entry['path']}"
-        }
 
     def _snapshots(self) -> tuple[str, ...]:
         return tuple(f"{folder}/snapshots/{self.commit}" for folder in hub_cache.repo_folders(self.repo, self.access))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from datasets4d.io.files import File
+from datasets4d.io.hashes import FileHash
 from datasets4d.runtime.errors import DataError
 
 Progress = Callable[[int], object]  # is told how many more bytes have arrived
@@ -48,7 +49,7 @@ class Source(ABC):
 
     @abstractmethod
     def glob(self, pattern: str) -> dict[str, int]:
-        """The size of every file that matches, by path. A `*` stands for any part of one name."""
+        """The size of every file that matches in any case, by path. A `*` stands for any part of one name."""
 
     @abstractmethod
     def open(self, path: str, size: int | None = None) -> File:
@@ -57,6 +58,10 @@ class Source(ABC):
     @abstractmethod
     def download(self, path: str, size: int | None = None, progress: Progress | None = None) -> Path:
         """The file's place on this machine, fetched first if it is remote."""
+
+    def hashes(self, top: str) -> dict[str, FileHash]:
+        """The hash that a repo lists for each file under a top folder, by path. For "", those outside all folders."""
+        return {}
 
     def needs_network(self, path: str) -> bool:
         """Whether the file is not on this machine."""

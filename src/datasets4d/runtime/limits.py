@@ -13,6 +13,7 @@ MEMBER_BYTES = 8 << 30  # an array that is read whole: a member of an archive
 FRAME_BYTES = 1 << 30  # one frame or one HDF5 chunk
 TEXT_BYTES = 256 << 20  # a manifest or a camera file
 CONTENTS_BYTES = 32 << 20  # an archive's table of contents
+JSON_DEPTH = 100  # lists and objects inside each other
 FRAMES = 100_000
 MEMBERS = 200_000  # in one archive
 

@@ -10,11 +10,11 @@ from typing import IO
 
 import numpy as np
 
-from datasets4d.formats.archive import ZIP_ERRORS, Member, locate, open_archive, read_member
-from datasets4d.formats.npz import parse, read_header
+from datasets4d.formats.archive import ZIP_ERRORS, Member, data_entries, locate, open_archive, read_member
+from datasets4d.formats.npz import entries_by_key, parse, read_header
 from datasets4d.formats.world.files import BorrowedFile, Rows, Series
 from datasets4d.io import File
-from datasets4d.io.stream import FileStream
+from datasets4d.io.names import NameIndex
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 
@@ -27,10 +27,10 @@ class NpzArchive:
         self.label = self._file.name
 
     def array(self, name: str) -> np.ndarray:
-        return self._read(name, self._member(self._entry(open_archive(FileStream(self._file)), name)))
+        return self._read(name, self._member(self._entry(self._open(), name)))
 
     def rows(self, name: str) -> Rows:
-        archive = open_archive(FileStream(self._file))
+        archive = self._open()
         entry = self._entry(archive, name)
         member = locate(self.label, entry)
         with self._readable(name):
@@ -44,18 +44,32 @@ class NpzArchive:
         )
 
     def series(self, *names: str) -> list[Series]:
-        entries = open_archive(FileStream(self._file)).infolist()
+        entries = data_entries(self._open())
         return [self._series(name, entries) for name in names]
 
     def _series(self, name: str, entries: list[zipfile.ZipInfo]) -> Series:
-        pattern = re.compile(rf"{name}_([0-9]{{1,18}})(\.npy)?")
-        found = [
-            (int(match[1]), *self._member(entry)) for entry in entries if (match := pattern.fullmatch(entry.filename))
-        ]
+        found = [(frame, *self._member(entry)) for frame, entry in self._by_frame(name, entries).items()]
         # One small table, since a Python object for each member would make memory grow with the video's length.
         with self._readable(name):
             table = np.array(sorted(found), np.int64).reshape(-1, 1 + len(Member._fields))
         return Series(table[:, 0], self._arrays(name, table))
+
+    def _by_frame(self, name: str, entries: list[zipfile.ZipInfo]) -> dict[int, zipfile.ZipInfo]:
+        """The members `<name>_<frame>`. One with more after its number is a stray copy, which stands for no frame."""
+        pattern = re.compile(rf"{name}_([0-9]{{1,18}})(?:\.npy|(.*))", re.IGNORECASE | re.DOTALL)
+        frames: dict[int, zipfile.ZipInfo] = {}
+        strays: dict[int, str] = {}
+        for entry in entries:
+            if not (match := pattern.fullmatch(entry.filename)):
+                continue
+            if match[2]:
+                strays[int(match[1])] = entry.filename
+            elif (first := frames.setdefault(int(match[1]), entry)) is not entry:
+                raise DataError(f"{self.label}: {first.filename} and {entry.filename} are of the same frame")
+        if lacking := strays.keys() - frames.keys():
+            frame = min(lacking)
+            raise DataError(f"{self.label}: `{name}_{frame:04d}` is missing, and {strays[frame]} is not taken for it")
+        return frames
 
     def _arrays(self, name: str, table: np.ndarray) -> Iterator[np.ndarray]:
         """A member that repeats the one before it is not inflated again, and gives the same instance."""
@@ -92,10 +106,15 @@ class NpzArchive:
         """In Fortran order a row is spread over the whole member."""
         yield from self._read(name, member)
 
+    def _open(self) -> zipfile.ZipFile:
+        archive, _ = open_archive(self._file)
+        return archive
+
     def _entry(self, archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
-        if f"{name}.npy" not in archive.namelist():
+        entries = entries_by_key(self.label, archive)
+        if (key := NameIndex(self.label, entries).find(name)) is None:
             raise DataError(f"{self.label}: `{name}` is missing")
-        return archive.getinfo(f"{name}.npy")
+        return entries[key]
 
     def _member(self, entry: zipfile.ZipInfo) -> Member:
         limits.check(self.label, entry.filename, entry.file_size, limits.FRAME_BYTES)

@@ -10,10 +10,11 @@ import h5py
 import hdf5plugin  # noqa: F401  (registers Zstd)
 import numpy as np
 
-from datasets4d.formats.hdf5_layout import H5_ERRORS, member
+from datasets4d.formats.hdf5_layout import H5_ERRORS, keys_of, member, require_written
 from datasets4d.formats.world.files import Archive, BorrowedFile, Rows, Series
 from datasets4d.formats.world.npz_archive import NpzArchive
 from datasets4d.io.files import File, LocalFile
+from datasets4d.io.names import NameIndex, is_junk, without_suffix
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 
@@ -32,18 +33,19 @@ def open_packed(path: Path) -> Iterator["PackedWorld"]:
 
 class PackedWorld:
     def __init__(self, name: str, file: h5py.File) -> None:
-        self._name, self._file = name, file
+        self._name, self._root = name, _Group(name, file)
 
     def label(self, path: str) -> str:
         return f"{self._name}/{path}"
 
     def has(self, path: str) -> bool:
-        return _find(self._name, self._file, path) is not None
+        return self._root.find(path) is not None
 
     def open(self, path: str) -> File:
-        label, dataset = self.label(path), _dataset(self._name, self._file, path)
+        label, dataset = self.label(path), self._root.dataset(path)
         if dataset.ndim != 1 or dataset.dtype.itemsize != 1:
             raise DataError(f"{label}: is {dataset.dtype} of shape {dataset.shape}, expected a file's bytes")
+        _require_written(label, dataset)
 
         def read_into(start: int, buffer: memoryview) -> None:
             with _readable(label):
@@ -52,30 +54,60 @@ class PackedWorld:
         return BorrowedFile(label, len(dataset), read_into)
 
     def archive(self, path: str) -> Archive | None:
-        if isinstance(group := _find(self._name, self._file, path), h5py.Group):
-            return _Group(self.label(path), group)
         name = f"{path}.npz"
+        if isinstance(group := self._root.find(path), _Group):
+            if self.has(name):
+                raise DataError(f"{group.label}: it is there twice, as a group and as {name}")
+            return group
         return NpzArchive(partial(self.open, name)) if self.has(name) else None
 
     def archive_names(self, folder: str) -> list[str]:
-        if not isinstance(group := _find(self._name, self._file, folder), h5py.Group):
-            return []
-        with _readable(self.label(folder)):
-            return [name.removesuffix(".npz") for name in group if not name.startswith(".")]
+        group = self._root.find(folder)
+        return [without_suffix(name, ".npz") for name in group.names] if isinstance(group, _Group) else []
 
 
 class _Group:
     def __init__(self, label: str, group: h5py.Group) -> None:
         self.label, self._group = label, group
+        with _readable(label):
+            self.names = [name for name in keys_of(group) if not is_junk(name)]
+        self._index = NameIndex(label, self.names)
+        self._subgroups: dict[str, _Group] = {}  # listing one again for each of its members would be quadratic
+
+    def find(self, path: str) -> "_Group | h5py.Dataset | None":
+        """The group or dataset at a path, in whichever case it is written."""
+        first, _, rest = path.partition("/")
+        if (name := self._index.find(first)) is None:
+            return None
+        if name not in self._subgroups:
+            with _readable(f"{self.label}/{name}"):
+                found = member(self.label, self._group, name)
+            if not isinstance(found, h5py.Group):
+                return None if rest else found
+            self._subgroups[name] = _Group(f"{self.label}/{name}", found)
+        return self._subgroups[name].find(rest) if rest else self._subgroups[name]
+
+    def dataset(self, path: str) -> h5py.Dataset:
+        """A dataset of numbers that is within the limits."""
+        dataset, label = self.find(path), f"{self.label}/{path}"
+        if not isinstance(dataset, h5py.Dataset):
+            raise DataError(f"{label}: the dataset is missing")
+        with _readable(label):
+            if dataset.shape is None or dataset.dtype.kind not in "biuf":
+                raise DataError(f"{label}: holds {dataset.dtype}, expected numbers")
+            limits.check_array(label, dataset.shape, dataset.dtype)
+            limits.check_array(label, dataset.chunks or (), dataset.dtype, limits.FRAME_BYTES)
+        return dataset
 
     def array(self, name: str) -> np.ndarray:
-        dataset = _dataset(self.label, self._group, name)
-        limits.check_array(f"{self.label}/{name}", dataset.shape, dataset.dtype, limits.FRAME_BYTES)
-        with _readable(f"{self.label}/{name}"):
+        label, dataset = f"{self.label}/{name}", self.dataset(name)
+        limits.check_array(label, dataset.shape, dataset.dtype, limits.FRAME_BYTES)
+        _require_written(label, dataset)
+        with _readable(label):
             return np.asarray(dataset[()])
 
     def rows(self, name: str) -> Rows:
-        label, dataset = f"{self.label}/{name}", _dataset(self.label, self._group, name)
+        label, dataset = f"{self.label}/{name}", self.dataset(name)
         if not dataset.shape:
             raise DataError(f"{label}: is one value, expected a row per frame")
         limits.check_frames(label, dataset.shape, dataset.dtype)
@@ -85,14 +117,14 @@ class _Group:
         return [self._series(name) for name in names]
 
     def _series(self, name: str) -> Series:
-        if _find(self.label, self._group, name) is None:
+        if self.find(name) is None:
             return Series(np.empty(0, np.int64), iter(()))
         frames = self._integers(f"{name}/frames")
-        if _find(self.label, self._group, f"{name}/stack") is not None:
+        if self.find(f"{name}/stack") is not None:
             rows = self.rows(f"{name}/stack")
             count, arrays = rows.shape[0], rows.arrays
         else:
-            label, flat = f"{self.label}/{name}/flat", _dataset(self.label, self._group, f"{name}/flat")
+            label, flat = f"{self.label}/{name}/flat", self.dataset(f"{name}/flat")
             lengths = self._integers(f"{name}/lengths").tolist()
             if min(lengths, default=0) < 0 or flat.shape[:1] != (sum(lengths),):
                 raise DataError(f"{label}: has shape {flat.shape}, which `lengths` does not cut into frames")
@@ -103,17 +135,16 @@ class _Group:
         return Series(frames, arrays)
 
     def _integers(self, name: str) -> np.ndarray:
-        array = self.array(name)
-        if array.ndim != 1 or array.dtype.kind not in "iu":
-            raise DataError(
-                f"{self.label}/{name}: is {array.dtype} of shape {array.shape}, expected a list of integers"
-            )
-        limits.check(f"{self.label}/{name}", "the series", len(array), limits.FRAMES, "frames")
-        return array.astype(np.int64)
+        label, dataset = f"{self.label}/{name}", self.dataset(name)
+        if dataset.ndim != 1 or dataset.dtype.kind not in "iu":
+            raise DataError(f"{label}: is {dataset.dtype} of shape {dataset.shape}, expected a list of integers")
+        limits.check(label, "the series", len(dataset), limits.FRAMES, "frames")
+        return self.array(name).astype(np.int64)
 
 
 def _cut(label: str, dataset: h5py.Dataset, lengths: Iterable[int]) -> Iterator[np.ndarray]:
     """Consecutive runs of rows."""
+    _require_written(label, dataset)
     chunk_rows = dataset.chunks[0] if dataset.chunks else 1
     row_bytes = max(1, math.prod(dataset.shape[1:]) * dataset.dtype.itemsize)
     window, start, stop = np.empty((0, *dataset.shape[1:]), dataset.dtype), 0, 0  # the rows from start to stop
@@ -133,22 +164,6 @@ def _readable(label: str) -> AbstractContextManager[None]:
     return as_data_error(label, "truncated, damaged or not HDF5", *H5_ERRORS)
 
 
-def _find(label: str, node: h5py.Group, path: str) -> h5py.Group | h5py.Dataset | None:
-    with _readable(f"{label}/{path}"):
-        for name in path.split("/"):
-            if not isinstance(node, h5py.Group) or node.get(name, getlink=True) is None:
-                return None
-            node, label = member(label, node, name), f"{label}/{name}"
-    return node
-
-
-def _dataset(label: str, group: h5py.Group, path: str) -> h5py.Dataset:
-    dataset, label = _find(label, group, path), f"{label}/{path}"
-    if not isinstance(dataset, h5py.Dataset):
-        raise DataError(f"{label}: the dataset is missing")
+def _require_written(label: str, dataset: h5py.Dataset) -> None:
     with _readable(label):
-        if dataset.shape is None or dataset.dtype.kind not in "biuf":
-            raise DataError(f"{label}: holds {dataset.dtype}, expected numbers")
-        limits.check_array(label, dataset.shape, dataset.dtype)
-        limits.check_array(label, dataset.chunks or (), dataset.dtype, limits.FRAME_BYTES)
-    return dataset
+        require_written(label, dataset)

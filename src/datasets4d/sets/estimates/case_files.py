@@ -7,13 +7,14 @@ from datasets4d.formats.base import Format
 from datasets4d.formats.layout import Layout
 from datasets4d.formats.reference import Reference
 from datasets4d.formats.registry import format_for_path
+from datasets4d.io.names import NameIndex, differ_only_in_case
 from datasets4d.io.source import Place
 from datasets4d.kinds import Grid
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.sets.columns import Column
 from datasets4d.sets.estimates.columns import COLUMNS, STORED
 from datasets4d.sets.estimates.facts import MOST_FRAMES
-from datasets4d.sets.estimates.trees import FILES, MASK, VIDEO
+from datasets4d.sets.estimates.trees import FILES, MASK, VIDEO, AmbiguousPlace
 
 _UNSAMPLED = (VIDEO, MASK)  # these hold every frame of the video
 _STATE_THE_SIZE = ["flow.h5", "depth.h5", "tracks.npz", "moge.npz", *_UNSAMPLED]
@@ -36,13 +37,27 @@ class Described:
     format: Format
     layout: Layout
     size: int
+    keys: NameIndex
+
+    def array_key(self, key: str) -> str | None:
+        """The file's own spelling of an array's key, or None if it has no such array."""
+        found = self.keys.find(key)
+        return found if found in self.layout.arrays else None
+
+    def settings(self) -> dict[str, Any]:
+        """Those of `stride`, `fps` and `shape` that the file states."""
+        found = {name: self.keys.find(name) for name in ("stride", "fps", "shape")}
+        return {name: self.layout.values[key] for name, key in found.items() if key in self.layout.values}
 
 
 def describe(place: Place) -> Described:
     """Read a file's headers, or find them in a cache."""
+    if isinstance(place, AmbiguousPlace):
+        raise differ_only_in_case(place.source, (place.path, place.other))
     format = format_for_path(place.path)
     with place.source.open(place.path, place.size) as file:
-        return Described(format, format.describe(file), file.size)
+        layout = format.describe(file)
+        return Described(format, layout, file.size, NameIndex(file.name, layout.arrays | layout.values))
 
 
 class CaseFiles:
@@ -65,26 +80,30 @@ class CaseFiles:
         """Describe the file, and compare it with the others."""
         if file in self.opened:
             return
-        self.opened[file] = describe(self.places[file])
-        layout = self.opened[file].layout
+        described = self.opened[file] = describe(self.places[file])
         with as_data_error(
-            self._name(file), "`stride`, `fps` or `shape` is not what it should be", TypeError, ValueError
+            self._name(file),
+            "`stride`, `fps` or `shape` is not what it should be",
+            TypeError,
+            ValueError,
+            OverflowError,
         ):
-            self._record_values(file, layout.values)
+            self._record_values(file, described.settings())
         for column in _COLUMNS_IN[file]:
-            stored = layout.arrays.get(STORED[column.name][1])
-            if stored and self.config in (column.only or [self.config]):
-                self._record_shape(column, stored.shape)
+            key = described.array_key(STORED[column.name][1])
+            if key is not None and self.config in (column.only or [self.config]):
+                self._record_shape(column, described.layout.arrays[key].shape)
 
     def reference(self, column: str) -> Reference:
         """The reference of a column whose file is open."""
-        file, key = STORED[column]
+        file, wanted = STORED[column]
         place, described = self.places[file], self.opened[file]
         layout = described.layout
-        if key not in layout.arrays:
+        if (key := described.array_key(wanted)) is None:
             held = ", ".join(layout.arrays | layout.values) or "nothing"
-            raise DataError(f"{self._name(file)}: it has no array {key!r}, only {held}")
-        grid = Grid(hw=(self._values["H"], self._values["W"])) if "shape" in layout.values else Grid()
+            raise DataError(f"{self._name(file)}: it has no array {wanted!r}, only {held}")
+        states_size = described.keys.find("shape") in layout.values
+        grid = Grid(hw=(self._values["H"], self._values["W"])) if states_size else Grid()
         reference = described.format.reference(
             place.source.uri, place.path, key=key or None, size=described.size, grid=grid, **vars(layout.arrays[key])
         )

@@ -1,26 +1,25 @@
 """The rows of `real` and `synthetic`."""
 
 import json
-import logging
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from datasets4d.io import File, Source
-from datasets4d.io.files import parse_json
+from datasets4d.io import Source
 from datasets4d.io.source import Place
-from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, HubError
+from datasets4d.runtime.log import log
 from datasets4d.sets.catalog import Catalog, Download, LoadOptions, Row, files_of
 from datasets4d.sets.estimates import video_repo
 from datasets4d.sets.estimates.case_files import CaseFiles, describe
 from datasets4d.sets.estimates.columns import COLUMNS, STORED
 from datasets4d.sets.estimates.facts import TRANSPARENT
-from datasets4d.sets.estimates.trees import FILES, METADATA, Cases, find_cases
+from datasets4d.sets.estimates.records import find_records, read_records
+from datasets4d.sets.estimates.trees import FILES, METADATA, Cases, find_cases, named_as, other_spellings
 from datasets4d.sets.estimates.video_repo import VideoRepo
 
-log = logging.getLogger("datasets4d")
-
+_UNDECODED = re.compile(r"[\ud800-\udfff]")  # what Python makes of bytes in a file's name that are no text
 _SCALARS = {"num_frames": "T", "height": "H", "width": "W", "stride": "stride", "fps": "fps"}
 
 
@@ -64,14 +63,17 @@ class EstimatesCatalog(Catalog):
 
     def _join(self, found: Cases) -> bool:
         """Add the files that the cases lack, and say whether any case was among those found."""
+        found = named_as(found, self.places)
         known = found.keys() & self.places.keys()
         self.places |= {case: found[case] | self.places[case] for case in known}
         return bool(known)
 
     def _add_records(self, source: Source | None) -> None:
-        if source and "metadata" in self.columns and METADATA in source.children():
-            self.records = _read_records(source) | self.records
-            self._record_files.append(Place(source, METADATA))
+        if source and "metadata" in self.columns and (place := find_records(source)):
+            records = read_records(place)
+            respelled = {case: records[name] for name, case in other_spellings(records, self.places).items()}
+            self.records = respelled | records | self.records
+            self._record_files.append(place)
 
     @property
     def arrays(self) -> list[str]:
@@ -111,6 +113,8 @@ class EstimatesCatalog(Catalog):
     def _row(self, case: str) -> Row:
         """One case's row, with as many of the video repo's files as can be read and agree with the others."""
         places = self._usable_places(case)
+        if not case.isascii() and _UNDECODED.search(case):
+            raise DataError(f"{self.sources[0]}: the name of the case {case} is not UTF-8 text. Rename its files")
         try:
             return self._row_from(case, places)
         except (DataError, HubError) as error:
@@ -137,7 +141,8 @@ class EstimatesCatalog(Catalog):
             metadata = {file: described.layout.values for file, described in files.opened.items()}
             metadata[METADATA] = self.records.get(case, {})
             stated = {file: values for file, values in metadata.items() if values}
-            row["metadata"] = json.dumps(stated, ensure_ascii=False, sort_keys=True)
+            text = json.dumps(stated, ensure_ascii=False, sort_keys=True)
+            row["metadata"] = text.encode(errors="backslashreplace").decode()  # Arrow holds no half of a character
         return row
 
     def listing_files(self) -> list[Place]:
@@ -155,19 +160,3 @@ class EstimatesCatalog(Catalog):
             return rows
         self.videos.reachable = False
         return self.all_rows()
-
-
-def _read_records(source: Source) -> dict[str, Any]:
-    """The lines of a video repo's metadata.jsonl, by case."""
-
-    def parse_lines(file: File) -> list[Any]:
-        lines = enumerate(bytes(file.read_all(limits.TEXT_BYTES)).splitlines(), 1)
-        return [parse_json(f"{file.name}, line {number}", line) for number, line in lines if line.strip()]
-
-    records: dict[str, Any] = {}
-    with source.open(METADATA, source.children()[METADATA]) as file:
-        for record in file.cached("lines", parse_lines):
-            if not isinstance(record, dict) or "case" not in record:
-                raise DataError(f"{file.name}: every line must be an object with the key 'case', not {record!r:.200}")
-            records.setdefault(str(record["case"]), record)
-    return records

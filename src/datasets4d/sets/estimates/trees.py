@@ -1,9 +1,11 @@
 """Where the files of 4DCodeBench's cases lie, in each of the trees that hold them."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from datasets4d.formats.hdf5 import HDF5
+from datasets4d.io.names import without_suffix
 from datasets4d.io.source import Place, Source
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.estimates.columns import STORED
@@ -15,6 +17,12 @@ FILES = tuple(dict.fromkeys(file for file, _ in STORED.values()))
 Cases = dict[str, dict[str, Place]]  # by case, then by the file's name in `FILES`
 
 
+class AmbiguousPlace(Place):
+    """One of two files whose paths differ only in case. That is a fault only for the rows that need the file."""
+
+    other: str
+
+
 def _gather(source: Source, *patterns: str) -> Cases:
     """Each pattern has one `*` for the case, and perhaps a last one for the file."""
     cases: Cases = defaultdict(dict)
@@ -22,10 +30,38 @@ def _gather(source: Source, *patterns: str) -> Cases:
         at = next(at for at, part in enumerate(pattern.split("/")) if "*" in part)
         for path, size in sorted(source.glob(pattern).items()):
             parts = path.split("/")
-            case, file = (parts[at].removesuffix(".mp4"), VIDEO) if at == len(parts) - 1 else (parts[at], parts[-1])
+            is_video = at == len(parts) - 1
+            case, file = (without_suffix(parts[at], ".mp4"), VIDEO) if is_video else (parts[at], parts[-1].lower())
             if file in FILES:
-                cases[case].setdefault(file, Place(source, path, size))
+                _add(cases[case], file, Place(source, path, size))
     return dict(cases)
+
+
+def _add(files: dict[str, Place], file: str, place: Place) -> None:
+    """The first place of a file wins, unless the two differ only in case."""
+    first = files.setdefault(file, place)
+    if first is not place and first.path.lower() == place.path.lower():
+        ambiguous = files[file] = AmbiguousPlace(*place)
+        ambiguous.other = first.path
+
+
+def other_spellings(names: Iterable[str], cases: Collection[str]) -> dict[str, str]:
+    """The case that each of these names stands for, where it is one case's name with other capitals."""
+    strays = [name for name in names if name not in cases]
+    by_lower_case = defaultdict(list)
+    for case in cases if strays else ():
+        by_lower_case[case.lower()].append(case)
+    return {name: by_lower_case[name.lower()][0] for name in strays if len(by_lower_case[name.lower()]) == 1}
+
+
+def named_as(found: Cases, cases: Collection[str]) -> Cases:
+    """The same files, with each case spelled as it is in `cases`."""
+    spellings = other_spellings(found, cases)
+    named = {name: files for name, files in found.items() if name not in spellings}
+    for name, case in spellings.items():
+        for file, place in found[name].items():
+            _add(named.setdefault(case, {}), file, place)
+    return named
 
 
 def find_cases(source: Source, config: str, *, guess: bool = True, joining: bool = False) -> Cases:
@@ -34,7 +70,7 @@ def find_cases(source: Source, config: str, *, guess: bool = True, joining: bool
     A folder of nothing but videos or features could be of either config: with `guess` it is taken to be of this one.
     Videos beside cases of both configs are no cases themselves, but are given for `joining` other sources' cases.
     """
-    top = set(source.children())
+    top = {name.lower() for name in source.children()}
     inner = (
         f"{parent}{config}/*/{folder}*"
         for parent in ("", "data/", "cases/")
@@ -49,20 +85,21 @@ def find_cases(source: Source, config: str, *, guess: bool = True, joining: bool
     assumed = own_config is None and (joining or (guess and not top & {"real", "synthetic"}))
     if cases or own_config == config or assumed:
         alone = not cases or joining or (own_config == config and not {"real", "synthetic"} <= top)
-        for case, files in _gather(source, "videos/*.mp4", "annotations/*/*").items():
-            if alone or case in cases:
-                cases[case] = files | cases.get(case, {})
+        for pattern in ("videos/*.mp4", "annotations/*/*"):
+            for case, files in named_as(_gather(source, pattern), cases).items():
+                if alone or case in cases:
+                    cases[case] = files | cases.get(case, {})
     return cases
 
 
 def _flat_config(source: Source, cases: Cases) -> str | None:
     """What the folder's name says, or else the first depth file: it holds `disparity` or `depth`."""
-    if source.name in ("real", "synthetic"):
-        return source.name
+    if source.name.lower() in ("real", "synthetic"):
+        return source.name.lower()
     for files in cases.values():
         if "moge.npz" in files:
             return "real"
         if place := files.get("depth.h5"):
             with suppress(DataError), source.open(place.path, place.size) as file:  # its own row will report a fault
-                return "real" if "disparity" in HDF5.describe(file).arrays else "synthetic"
+                return "real" if "disparity" in map(str.lower, HDF5.describe(file).arrays) else "synthetic"
     return None
