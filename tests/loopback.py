@@ -47,9 +47,21 @@ def _sha(text):
 
 
 def _entry(root, path):
-    size = 0 if path.is_dir() else path.stat().st_size
-    kind, name = "directory" if path.is_dir() else "file", path.relative_to(root).as_posix()
-    return {"type": kind, "oid": _sha(f"{path}{size}"), "size": size, "path": name}
+    name = path.relative_to(root).as_posix()
+    if path.is_dir():
+        return {"type": "directory", "oid": _sha(name), "size": 0, "path": name}
+    status = path.stat()
+    return {"type": "file", "size": status.st_size, "path": name, **_hashes(path, status.st_size, status.st_ctime_ns)}
+
+
+@cache
+def _hashes(path, size, changed):
+    """Text is in Git itself. Any other file is in LFS, and Git has a pointer to it."""
+    if path.suffix in TEXT:
+        return {"oid": hashlib.sha1(b"blob %d\0" % size + path.read_bytes()).hexdigest()}
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return {"oid": _sha(digest), "lfs": {"oid": digest, "size": size, "pointerSize": 130}}
 
 
 @cache
@@ -315,4 +327,6 @@ if __name__ == "__main__":
     print(served.url, flush=True)
     for line in sys.stdin:  # "org/name folder"; it ends with its parent
         name, folder = line.rstrip("\n").split(" ", 1)
-        print(served.main[served.publish(folder, name)], flush=True)
+        commit = served.main[served.publish(folder, name)]
+        _tree(commit, served.commits[commit], served.commits[commit], True)  # so that no timed listing hashes files
+        print(commit, flush=True)

@@ -1,6 +1,6 @@
 """A source against its format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from tqdm import tqdm
@@ -8,29 +8,50 @@ from tqdm import tqdm
 from datasets4d.formats.base import FrameFormat, WholeFormat
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.io import Source
+from datasets4d.io.source import Place
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import parallel_map
 from datasets4d.sets.base import CaseSet
-from datasets4d.sets.catalog import Catalog, LoadOptions, Row
+from datasets4d.sets.catalog import Catalog, LoadOptions, Row, files_of
 from datasets4d.sets.columns import Column
 from datasets4d.sets.findings import Findings
+from datasets4d.sets.hashes import WatchedFolder, compare_hashes
 from datasets4d.sets.registry import set_in
 
 MOST_FRAME_FAULTS = 20  # in one array
 QUICK_BYTES = 1 << 20  # a quick check reads whole arrays up to this size
 
 
-def check(config: str, source: Source, options: LoadOptions, *, deep: bool = False) -> Findings:
-    """Every fault of one config. Each file's structure and each array's ends are read, or with `deep` all of it."""
+def check(
+    config: str, source: Source, options: LoadOptions, *, deep: bool = False, repos: Mapping[str, Source] | None = None
+) -> Findings:
+    """Every fault of one config. Each file's structure and each array's ends are read, or with `deep` all of it.
+
+    `deep` also compares the files with the Hub's hashes. `repos` has the repo that a folder is a copy of, by its uri.
+    """
     findings = Findings()
+    if deep and not source.remote:
+        source = WatchedFolder(source.uri)
     with findings.collecting():
         case_set = set_in(source, config, options.root)
         catalog = case_set.open_for_check(config, source, options, findings)
         findings.cases = len(catalog.cases)
         rows = _check_rows(case_set, catalog, findings, deep)
+        if deep:
+            compare_hashes(catalog, _files_used(catalog, rows, findings), repos or {}, findings)
         case_set.check_catalog(catalog, rows, findings)
     findings.faults = sorted(set(findings.faults))
     return findings
+
+
+def _files_used(catalog: Catalog, rows: list[Row], findings: Findings) -> list[Place]:
+    """The files that the rows refer to, and those that they were made from."""
+    source, places = catalog.sources[0], files_of(rows)
+    if isinstance(source, WatchedFolder):
+        places += [Place(source, path) for path in source.opened]
+    with findings.collecting():
+        places += catalog.listing_files()
+    return places
 
 
 def _check_rows(case_set: CaseSet, catalog: Catalog, findings: Findings, deep: bool) -> list[Row]:
@@ -95,6 +116,6 @@ def _frame_faults(name: str, array: LazyArray, frames: Sequence[int]) -> list[st
                     array.read([frame])
                 except DataError as fault:
                     faults.append(str(fault))
-        if len(faults) > MOST_FRAME_FAULTS:
-            return [*faults[:MOST_FRAME_FAULTS], f"{array.reference.name}: more frames of {name} are faulty"]
+                if len(faults) > MOST_FRAME_FAULTS:
+                    return [*faults[:MOST_FRAME_FAULTS], f"{array.reference.name}: more frames of {name} are faulty"]
     return faults

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from datasets4d.formats.reference import Reference
-from datasets4d.io import File, Source
+from datasets4d.io import PINNED, File, Source
 from datasets4d.io.access import admit, roots_of
 from datasets4d.io.source import Place
 from datasets4d.runtime import limits
@@ -36,6 +36,7 @@ class PackageCatalog(Catalog):
                 self.parts |= dict.fromkeys(group, path)
                 self.groups |= {case: group[0] for case in group}
         self.roots = roots_of(options.root)
+        self._moved: dict[tuple[str, str], str] = {}  # the repo that a root stands in for, by root and path
         previews = {preview.name: Column(preview.name, "image", preview.about) for preview in case_set.previews}
         if options.columns is None:
             options = replace(options, columns=list(case_set.columns))
@@ -47,8 +48,12 @@ class PackageCatalog(Catalog):
     def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
         return []
 
+    def listing_files(self) -> list[Place]:
+        parts = dict.fromkeys(self.parts[case] for case in self.cases)
+        return [Place(self.sources[0], path) for path in (INDEX, *parts)]
+
     def downloaded_rows(self, download: Download) -> list[Row]:
-        download(Place(self.sources[0], path) for path in [INDEX, *map(self.parts.__getitem__, self.cases)])
+        download(self.listing_files())  # first, or each would be streamed to make the rows
         return super().downloaded_rows(download)
 
     def stored_rows(self, cases: Sequence[str]) -> list[Row]:
@@ -104,7 +109,16 @@ class PackageCatalog(Catalog):
     def _admit(self, struct: dict[str, Any]) -> Reference:
         reference = Reference.from_struct(struct)
         source = self._admit_source(reference.source, reference.path)
-        return reference if source == reference.source else reference.replace(source=source)
+        if source == reference.source:
+            return reference
+        if source and reference.source and PINNED.fullmatch(reference.source):
+            self._moved[source, reference.path or ""] = reference.source
+        return reference.replace(source=source)
+
+    def repo_of(self, place: Place) -> str | None:
+        """The repo that the rows so far name for a file that is read from a root."""
+        root, folder = place.source.uri, place.path.rpartition("/")[0]  # a reference to pictures names their folder
+        return self._moved.get((root, place.path)) or self._moved.get((root, folder))
 
     def _admit_source(self, source: str | None, path: str | None) -> str | None:
         """A package is a stranger's input, and one from the Hub may refer only to Hub files."""
