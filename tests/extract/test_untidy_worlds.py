@@ -93,3 +93,11 @@ def test_a_packed_array_that_was_not_all_written(world, tmp_path, name, chunked)
             dataset[:-1] = values[:-1]
     with pytest.raises(DataError, match=f"a.h5/{name}: .* never written"):
         extract_world(packed, tmp_path / "out")
+
+
+def test_a_packed_chunk_that_is_too_short(world, tmp_path):
+    with h5py.File(packed := pack(world, tmp_path / "a.h5"), "r+") as file:
+        _, stored = file["meshes/1/faces/stack"].id.read_direct_chunk((0, 0, 0))
+        file["dynamics/liquid/pos"].id.write_direct_chunk((0, 0, 0), stored)
+    with pytest.raises(DataError, match=r"a\.h5/dynamics/liquid/pos: its chunk at .* is corrupt"):
+        extract_world(packed, tmp_path / "out")

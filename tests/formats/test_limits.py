@@ -4,6 +4,8 @@ import io
 import struct
 import zipfile
 
+import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from datasets4d.formats.npz import NPZ
 from datasets4d.formats.world.npz_archive import NpzArchive
 from datasets4d.io.files import LocalFile, parse_json
 from datasets4d.runtime import limits
+from tests.samples import first
 
 FORMS = ["plain", "comment", "prefix", "trailer", "zip64", "zip64 and comment"]
 
@@ -84,3 +87,44 @@ def test_nested_json(opening, closing):
     for depth in (101, 900, 10**6):
         with pytest.raises(DataError, match=r"a\.json: .*(nested too deeply|not valid JSON)"):
             parse_json("a.json", opening * depth + b"1" + closing * depth)
+
+
+@pytest.mark.parametrize("columns", [2, 40, 400, 40_000])
+@pytest.mark.parametrize(
+    "filters",
+    [
+        {"shuffle": True},
+        {"compression": "gzip", "fletcher32": True},
+        {"compression": "lzf", "shuffle": True},
+        dict(hdf5plugin.Zstd()),
+    ],
+    ids=["shuffle", "gzip", "lzf", "zstd"],
+)
+def test_a_chunk_that_inflates_to_another_size(tmp_path, hub, filters, columns):
+    (tmp_path / "real/a").mkdir(parents=True)
+    with h5py.File(tmp_path / "real/a/flow.h5", "w") as file, h5py.File.in_memory() as scratch:
+        flow = file.create_dataset("flow", data=np.ones((3, 2, columns, 2), "f2"), chunks=(1, 1, columns, 2), **filters)
+        for frame, rows in ((1, columns // 2), (2, columns * 9)):
+            other = scratch.create_dataset(None, data=np.ones((rows, 2), "f2"), chunks=(rows, 2), **filters)
+            skipped, stored = other.id.read_direct_chunk((0, 0))
+            flow.id.write_direct_chunk((frame, 1, 0, 0), stored, skipped)
+    for source in (tmp_path, hub.publish(tmp_path)):
+        flow = first(source, "real", columns="flow")["flow"]
+        assert (flow[0] == 1).all()
+        for frame in (1, 2):
+            with pytest.raises(DataError, match=rf"flow\.h5: 'flow': its chunk at \({frame}, 1, 0, 0\) is corrupt"):
+                flow[frame]
+
+
+@pytest.mark.parametrize("options", [{}, {"libver": "latest"}, {"userblock_size": 512}], ids=str)
+def test_a_string_that_claims_gigabytes(tmp_path, options):
+    (tmp_path / "real/a").mkdir(parents=True)
+    with h5py.File(path := tmp_path / "real/a/flow.h5", "w", **options) as file:
+        file["flow"], file["valid"], file["model"] = np.ones((1, 2, 2, 2)), np.ones((1, 2, 2), bool), ["raft", "large"]
+        start = file["model"].id.get_offset()
+    assert '["raft", "large"]' in first(tmp_path, "real")["metadata"]
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<I", data, start + 16, 2**32 - 1)
+    path.write_bytes(data + b"\0")
+    with pytest.raises(DataError, match=r"flow\.h5: 'model': a string claims 4,294,967,295 bytes"):
+        first(tmp_path, "real")

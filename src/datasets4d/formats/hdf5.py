@@ -12,7 +12,8 @@ import numpy as np
 
 from datasets4d.formats.base import FrameFormat
 from datasets4d.formats.hdf5_headers import read_usual_layout
-from datasets4d.formats.hdf5_layout import H5_ERRORS, member, read_layout, stored_chunks, unwritten_rows, with_h5py
+from datasets4d.formats.hdf5_layout import H5_ERRORS, member, read_layout, with_h5py
+from datasets4d.formats.hdf5_storage import require_chunk_sizes, stored_chunks, unwritten_rows
 from datasets4d.formats.indexing import runs
 from datasets4d.formats.layout import Layout
 from datasets4d.formats.reference import Reference, changed
@@ -115,6 +116,7 @@ def _read_runs(name: str, key: str, frames: Sequence[int], out: np.ndarray, root
     for places, first in runs(frames):  # a chunk may span frames, so neighbours are read together
         stop = first + places.stop - places.start
         with as_data_error(name, f"frames {first} to {stop - 1} of {key!r} are not readable", *H5_ERRORS):
+            require_chunk_sizes(f"{name}: {key!r}", dataset, first, stop)
             dataset.read_direct(out, np.s_[first:stop], places)
 
 

@@ -1,17 +1,15 @@
 """What an HDF5 file holds and where its chunks lie, as h5py finds it."""
 
 import math
-import operator
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import h5py
 
+from datasets4d.formats.hdf5_storage import require_chunk_sizes, require_text_lengths, require_written, stored_chunks
 from datasets4d.formats.layout import Layout, StoredArray, is_small, plain
 from datasets4d.formats.reference import LZF, SHUFFLE, dtype_name
-from datasets4d.io import File
 from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
@@ -81,23 +79,28 @@ def read_layout(stream: FileStream) -> Layout:
         layout = Layout()
         for key in keys_of(root):
             with _unless_missed(stream):
-                _add(file, key, member(file.name, root, key), layout)
+                _add(stream, key, member(file.name, root, key), layout)
         return layout
 
     return with_h5py(stream, visit)
 
 
-def _add(file: File, key: str, dataset: Any, layout: Layout) -> None:
+def _add(stream: FileStream, key: str, dataset: Any, layout: Layout) -> None:
     if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
         return
-    shape, dtype = dataset.shape, dataset.dtype
+    file, shape, dtype = stream.file, dataset.shape, dataset.dtype
     if shape and dataset.chunks:
         limits.check_array(file.name, dataset.chunks, dtype, limits.FRAME_BYTES)
     if len(shape) >= 3 and dtype.kind in "biuf":
         limits.check_frames(file.name, shape, dtype)
         layout.arrays[key] = StoredArray(list(shape), dtype_name(dtype), *_chunks(dataset))
     elif is_small(shape, dtype):
-        require_written(f"{file.name}: {key!r}", dataset)
+        name = f"{file.name}: {key!r}"
+        require_written(name, dataset)
+        if dtype.kind == "O":
+            require_text_lengths(name, dataset, stream)
+        else:
+            require_chunk_sizes(name, dataset)
         layout.values[key] = plain(dataset[()])
 
 
@@ -118,34 +121,6 @@ def _chunks(dataset: h5py.Dataset) -> tuple[Any, ...]:
         return ()
     codecs = applied_codecs(filters, [chunk.filter_mask for chunk in chunks])
     return [chunk.byte_offset for chunk in chunks], [chunk.size for chunk in chunks], codecs
-
-
-def stored_chunks(dataset: h5py.Dataset) -> list[Any]:
-    """h5py's record of each chunk that was written."""
-    chunks: list[Any] = []
-    dataset.id.chunk_iter(chunks.append)
-    return chunks
-
-
-def unwritten_rows(dataset: h5py.Dataset) -> list[tuple[int, int]]:
-    """Each (start, stop) of the first axis that lacks storage, in whole or in part. HDF5 would read zeros there."""
-    shape, chunk_shape = dataset.shape or (1,), dataset.chunks
-    if not dataset.size:
-        return []
-    if chunk_shape is None:
-        return [] if dataset.id.get_storage_size() else [(0, shape[0])]
-    corners = {chunk.chunk_offset for chunk in stored_chunks(dataset)}
-    written = Counter(corner[0] for corner in corners if all(map(operator.lt, corner, shape)))
-    side_by_side = math.prod(-(-size // step) for size, step in zip(shape[1:], chunk_shape[1:]))
-    whole = sorted(row for row, count in written.items() if count == side_by_side)
-    gaps = zip([0, *(row + chunk_shape[0] for row in whole)], [*whole, shape[0]])
-    return [(start, stop) for start, stop in gaps if start < stop]
-
-
-def require_written(name: str, dataset: h5py.Dataset) -> None:
-    """Refuse a dataset of which any part was never written."""
-    if unwritten_rows(dataset):
-        raise DataError(f"{name}: some or all of its values were never written")
 
 
 def applied_codecs(filters: list[int], masks: list[int]) -> list[int]:

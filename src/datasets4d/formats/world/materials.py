@@ -68,7 +68,8 @@ def _liquid_ids(files: WorldFiles, ids: Collection[int]) -> list[int]:
 
 def _named(file: str, key: str, array: np.ndarray, ids: Collection[int]) -> list[int]:
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise DataError(f"{file}: `{key}` is {array.dtype} of shape {array.shape}, expected a list of integers")
+        held = "text" if array.dtype.kind in "SU" else array.dtype
+        raise DataError(f"{file}: `{key}` is {held} of shape {array.shape}, expected a list of integers")
     named = np.unique(array).tolist()
     if unknown := [id_ for id_ in named if id_ not in ids]:
         raise DataError(f"{file}: `{key}` names the object {unknown[0]}, which has no mesh")

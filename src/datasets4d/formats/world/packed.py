@@ -10,7 +10,8 @@ import h5py
 import hdf5plugin  # noqa: F401  (registers Zstd)
 import numpy as np
 
-from datasets4d.formats.hdf5_layout import H5_ERRORS, keys_of, member, require_written
+from datasets4d.formats.hdf5_layout import H5_ERRORS, keys_of, member
+from datasets4d.formats.hdf5_storage import require_chunk_sizes, require_written
 from datasets4d.formats.world.files import Archive, BorrowedFile, Rows, Series
 from datasets4d.formats.world.npz_archive import NpzArchive
 from datasets4d.io.files import File, LocalFile
@@ -45,7 +46,7 @@ class PackedWorld:
         label, dataset = self.label(path), self._root.dataset(path)
         if dataset.ndim != 1 or dataset.dtype.itemsize != 1:
             raise DataError(f"{label}: is {dataset.dtype} of shape {dataset.shape}, expected a file's bytes")
-        _require_written(label, dataset)
+        _require_whole(label, dataset)
 
         def read_into(start: int, buffer: memoryview) -> None:
             with _readable(label):
@@ -102,7 +103,7 @@ class _Group:
     def array(self, name: str) -> np.ndarray:
         label, dataset = f"{self.label}/{name}", self.dataset(name)
         limits.check_array(label, dataset.shape, dataset.dtype, limits.FRAME_BYTES)
-        _require_written(label, dataset)
+        _require_whole(label, dataset)
         with _readable(label):
             return np.asarray(dataset[()])
 
@@ -144,7 +145,7 @@ class _Group:
 
 def _cut(label: str, dataset: h5py.Dataset, lengths: Iterable[int]) -> Iterator[np.ndarray]:
     """Consecutive runs of rows."""
-    _require_written(label, dataset)
+    _require_whole(label, dataset)
     chunk_rows = dataset.chunks[0] if dataset.chunks else 1
     row_bytes = max(1, math.prod(dataset.shape[1:]) * dataset.dtype.itemsize)
     window, start, stop = np.empty((0, *dataset.shape[1:]), dataset.dtype), 0, 0  # the rows from start to stop
@@ -164,6 +165,7 @@ def _readable(label: str) -> AbstractContextManager[None]:
     return as_data_error(label, "truncated, damaged or not HDF5", *H5_ERRORS)
 
 
-def _require_written(label: str, dataset: h5py.Dataset) -> None:
+def _require_whole(label: str, dataset: h5py.Dataset) -> None:
     with _readable(label):
         require_written(label, dataset)
+        require_chunk_sizes(label, dataset)
