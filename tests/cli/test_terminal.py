@@ -1,9 +1,11 @@
 """Text from a file reaches the terminal as text."""
 
 import ast
+import json
 import os
 import sys
 import unicodedata
+import zipfile
 
 import pytest
 from hypothesis import given
@@ -76,3 +78,14 @@ def test_a_name_that_is_not_utf8(tmp_path, capsys):
         first(tmp_path, "real")
     assert main(["check", str(tmp_path)]) == 1
     assert r"caf\udce9\udc9b" in capsys.readouterr().out
+
+
+def test_a_librarys_warning_stays_out_of_the_json(editable, capfd):
+    path = min((editable / "dynpose_eval").rglob("*.zip"))
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name)[:-9] for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    assert main(["check", str(editable), "--config", "dynpose", "--json"]) == 1
+    assert "not a readable EXR" in json.loads(capfd.readouterr().out)["configs"]["dynpose"]["faults"][0]

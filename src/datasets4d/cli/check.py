@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import sys
+from contextlib import redirect_stdout
 
 from datasets4d.cli import arguments
 from datasets4d.io import Access, Source
@@ -23,7 +25,8 @@ def run(args: argparse.Namespace) -> int:
     source, options = arguments.open_source(args)
     repos = _repos_of_folders(args, source, options.access)
     configs = arguments.chosen_configs(args, source)
-    found = {config: check(config, source, options, deep=args.deep, repos=repos) for config in configs}
+    with redirect_stdout(sys.stderr):  # OpenEXR prints its warnings, which would break the JSON
+        found = {config: check(config, source, options, deep=args.deep, repos=repos) for config in configs}
     faulty = any(findings.faults for findings in found.values())
     if args.json:
         reports = {config: vars(findings) for config, findings in found.items()}

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from datasets4d.cli import COMMANDS
-from datasets4d.extract.cases import HUB_REPO
+from datasets4d.extract import HUB_REPO
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from datasets4d.extract import HUB_REPO
 from datasets4d.io import Access, Folder, Source
 from datasets4d.io.names import differ_only_in_case, without_suffix
 from datasets4d.runtime.errors import DataError
-
-HUB_REPO = "4DCodeBench/Dataset-Synthetic"
 
 Fetch = Callable[[], Path]
 

@@ -149,6 +149,8 @@ def parse_json(name: str, text: bytes | bytearray, *, numbers_as_written: bool =
             raise DataError(f"{name}: the key {clash[0]!r} is given twice, with different values")
         return found
 
+    if not text:
+        raise DataError(f"{name}: not valid JSON (the file is empty)")
     with as_data_error(name, "not valid JSON", ValueError, RecursionError):
         value = json.loads(text, parse_float=None if numbers_as_written else _number, object_pairs_hook=unique)
     _check_depth(name, value)

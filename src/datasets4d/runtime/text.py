@@ -39,4 +39,5 @@ def size(count: float) -> str:
 
 def abbreviate(names: Sequence[str], most: int = 5) -> str:
     """The first names, and how many more there are."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return printable(", ".join(names[:most])) + more
