@@ -87,6 +87,16 @@ def test_a_mask_in_alpha_is_read(tmp_path, colour, bits, level, mask):
     assert_same(read(tmp_path, encode(samples, colour, bits), mask.shape, "nonzero"), mask)
 
 
+@pytest.mark.parametrize("in_alpha", [False, True])
+def test_the_other_frames_tell_what_an_opaque_black_one_is(tmp_path, in_alpha):
+    masks = np.stack([np.full_like(MASK, in_alpha), MASK])
+    colour, alpha = (np.zeros_like(masks), masks) if in_alpha else (masks, np.ones_like(masks))
+    files = [encode(255 * frame, GREY_ALPHA) for frame in np.stack([colour, alpha], -1)]
+    sizes = {f"{t}.png": (tmp_path / f"{t}.png").write_bytes(data) for t, data in enumerate(files)}
+    stored = PNG.folder(str(tmp_path.parent), tmp_path.name, sizes, shape=masks.shape, dtype="bool", convert="zero")
+    assert_same(LazyArray(stored)[0], ~masks[0])
+
+
 @pytest.mark.parametrize("alpha", [~MASK, MASK[::-1], np.zeros_like(MASK)])
 def test_colour_and_alpha_that_disagree_are_refused(tmp_path, alpha):
     data = encode(255 * np.stack([MASK, alpha], -1), GREY_ALPHA)

@@ -59,5 +59,15 @@ def marks(name: str, picture: "Picture") -> np.ndarray:
     )
 
 
+def is_black_with_alpha(picture: "Picture") -> bool:
+    """Whether the picture has an alpha channel, and nothing in the others."""
+    return _has_alpha(picture.samples) and not picture.samples[..., :-1].any()
+
+
+def is_opaque_black(picture: "Picture") -> bool:
+    """Whether the picture is an empty mask by its colour, and a full one by its alpha."""
+    return is_black_with_alpha(picture) and 0 < picture.samples[..., -1].min() == picture.samples[..., -1].max()
+
+
 def _has_alpha(samples: np.ndarray) -> bool:
     return samples.shape[2] in (2, 4)
