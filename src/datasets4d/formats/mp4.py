@@ -1,12 +1,14 @@
 """MP4 video. Its index and its decoder are imported on first use, since PyAV is slow to import."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from datasets4d.formats.base import FrameFormat
 from datasets4d.formats.layout import Layout, StoredArray
-from datasets4d.formats.reference import Reference
+from datasets4d.formats.mp4_rotation import orientation_of
+from datasets4d.formats.reference import AS_STORED, Reference
 from datasets4d.io import File, Source
 from datasets4d.runtime.process import no_fork
 
@@ -21,21 +23,25 @@ class Mp4(FrameFormat):
             from datasets4d.formats.mp4_index import index_of
 
         index = index_of(file)
-        return Layout({"": StoredArray(index.shape, "uint8")}, {"fps": index.fps})
+        shape = orientation_of(file.name, index.track.matrix).shape(index.shape)
+        rate = index.track.rate
+        values = {"fps": float(Fraction(rate)) if rate else None, "fps_rational": rate}
+        return Layout({"": StoredArray(shape, "uint8")}, values)
 
     def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:
         with no_fork():
-            from datasets4d.formats.mp4_decoder import read_frames
+            from datasets4d.formats.mp4_frames import read_frames
             from datasets4d.formats.mp4_index import index_of
 
         with reference.open(source) as file:
             index = index_of(file)
-            reference.require_shape(index.shape)
-            read_frames(file, index, frames, out)
+            orientation = None if reference.key == AS_STORED else orientation_of(file.name, index.track.matrix)
+            reference.require_shape(index.shape if orientation is None else orientation.shape(index.shape))
+            read_frames(file, index, orientation, frames, out)
 
     def warm_up(self) -> None:
         with no_fork():
-            import datasets4d.formats.mp4_decoder  # noqa: F401
+            import datasets4d.formats.mp4_frames  # noqa: F401
 
 
 MP4 = Mp4()
