@@ -1,13 +1,16 @@
-"""The few boxes of an MP4 that are read without FFmpeg: where its media lie, and its display matrices."""
+"""The few boxes of an MP4 that are read without FFmpeg: where its media lie, and what PyAV leaves out."""
 
 import io
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from datasets4d.io import File
 from datasets4d.io.stream import FileStream
+
+IDENTITY = (1, 0, 0, 1)
 
 
 class Box(NamedTuple):
@@ -58,23 +61,39 @@ class Skeleton(FileStream):
 
     def display_matrix(self, track_id: int) -> list[int]:
         """The (a, b, c, d) of the track's matrix and then the movie's, at any scale. PyAV 17 gives only an angle."""
-        of_track = of_movie = (1, 0, 0, 1)
-        movies = [box for box in self._tables if box.kind == b"moov"]
-        for box in self._children(movies[0]) if movies else ():
-            if box.kind == b"mvhd":
-                _, of_movie = self._header(box, matrix_at=36)
-            elif box.kind == b"trak":
-                header = next((inner for inner in self._children(box) if inner.kind == b"tkhd"), box)
-                number, matrix = self._header(header, matrix_at=40)
-                if number == track_id:
-                    of_track = matrix
-        (a, b, c, d), (e, f, g, h) = of_track, of_movie
+        of_track = [self._header(box)[1] for box in self._inside(self._tracks(track_id), b"tkhd")]
+        of_movie = [self._header(box)[1] for box in self._inside(self._movies(), b"mvhd")]
+        a, b, c, d = of_track[0] if of_track else IDENTITY
+        e, f, g, h = of_movie[0] if of_movie else IDENTITY
         return [a * e + b * g, a * f + b * h, c * e + d * g, c * f + d * h]
 
-    def _header(self, box: Box, matrix_at: int) -> tuple[int, tuple[int, int, int, int]]:
+    def description_count(self, track_id: int) -> int:
+        """How many sample descriptions the track has. The demuxer tells only of those with extradata."""
+        tables = self._inside(self._tracks(track_id), b"mdia", b"minf", b"stbl", b"stsd")
+        return sum(int.from_bytes(self.read_at(box.start + 4, 4)) for box in tables)
+
+    def _movies(self) -> list[Box]:
+        return [box for box in self._tables if box.kind == b"moov"]
+
+    def _tracks(self, track_id: int) -> list[Box]:
+        return [
+            track
+            for track in self._inside(self._movies(), b"trak")
+            if any(self._header(box)[0] == track_id for box in self._inside([track], b"tkhd"))
+        ]
+
+    def _inside(self, boxes: list[Box], *path: bytes) -> list[Box]:
+        """The first box of each type on the path, inside the one before. Of tracks, all."""
+        for kind in path:
+            found = (child for box in boxes for child in self._children(box) if child.kind == kind)
+            boxes = list(islice(found, None if kind == b"trak" else 1))
+        return boxes
+
+    def _header(self, box: Box) -> tuple[int, tuple[int, int, int, int]]:
         """The number that follows the times in a `tkhd` or `mvhd` box, and its matrix."""
         data = self.read_at(box.start, 72).ljust(72, b"\0")
         widened = 4 if data[0] == 1 else 0  # version 1 has 8 bytes for each of two times and a duration
+        matrix_at = 36 if box.kind == b"mvhd" else 40
         (number,) = struct.unpack_from(">i", data, 12 + 2 * widened)
         a, b, _, c, d = struct.unpack_from(">5i", data, matrix_at + 3 * widened)
         return number, (a, b, c, d)

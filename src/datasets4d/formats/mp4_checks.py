@@ -4,6 +4,7 @@ A video is regular if each packet gives one picture, the pictures come in the or
 settings never change. Then a frame's number follows from the tables alone.
 """
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
@@ -35,7 +36,7 @@ PARSERS: dict[str, type[Parser]] = {
 }
 MOST_REORDER = 16  # pictures that a decoder may hold back
 NEAR = 4  # packets between a picture's place in decoding order and its rank, in usual streams
-SECTION = 1024  # packets whose headers are checked together, when a read passes over them
+SECTION = 256  # packets whose headers are checked together, when a read passes over them
 
 
 class HeaderCheck:
@@ -44,10 +45,7 @@ class HeaderCheck:
     def __init__(self, track: Track) -> None:
         self.track = track
         require(track.is_intra_only or track.codec in PARSERS)
-        try:
-            self.parser = PARSERS.get(track.codec, Parser)(track.extradata_at(0))
-        except Unparsable:
-            raise Irregular from None
+        self.parser = PARSERS.get(track.codec, Parser)(track.extradata_at(0))
         self._latest = [-1, *accumulate(track.ranks, max)]  # for each packet, the highest rank before it
         self._following = 0
         self._anchor: int | None = None  # the last anchor's picture order count
@@ -111,26 +109,28 @@ def check_track(track: Track, stream: FileStream) -> None:
     if not headers.parser.counts_pictures:
         return
     keys = _keys_after_gaps(track) if first.is_restart else [0, *_keys_after_gaps(track)]
-    numbers = _around(keys) if stream.file.remote else _around(keys) | _seams(track, len(track.packets))
-    _check_packets(headers, stream, numbers)
+    if stream.file.remote:
+        _check_packets(headers, stream, _around(keys))
+        track.unchecked = sorted(_seams(track, before=max(_keys(track), default=0)))  # no read passes over later ones
+    else:
+        _check_packets(headers, stream, _around(keys) | _seams(track, before=len(track.packets)))
 
 
-def check_before(file: File, track: Track, entry: int) -> None:
+def check_before(file: File, headers: HeaderCheck, entry: int) -> None:
     """Check the packets that a read passes over: one of them may give no picture, or change a setting.
 
     On the Hub that would fetch the whole file. There only the likely places are checked.
     """
-    if entry and file.size > SMALL and not track.is_intra_only:
-        for start in range(0, entry + 1, SECTION):
-            require(file.cached(f"mp4 headers from {start}", partial(_is_regular, track=track, start=start)))
+    track = headers.track
+    if entry == 0 or file.size <= SMALL or track.is_intra_only:
+        return
+    candidates = track.unchecked if file.remote else range(len(track.packets))
+    for start in range(0, bisect_right(candidates, entry), SECTION):
+        numbers = candidates[max(0, start - 1) : start + SECTION]
+        require(file.cached(f"mp4 headers from {start}", partial(_are_regular, headers=headers, numbers=numbers)))
 
 
-def _is_regular(file: File, track: Track, start: int) -> bool:
-    headers = HeaderCheck(track)
-    numbers = set(range(start - 1, start + SECTION))
-    if file.remote:
-        last_key = max(_keys(track))  # no read passes over the packets after it
-        numbers &= _seams(track, last_key) if headers.parser.counts_pictures else set()
+def _are_regular(file: File, headers: HeaderCheck, numbers: Iterable[int]) -> bool:
     try:
         _check_packets(headers, FileStream(file), numbers)
     except Irregular:
@@ -141,15 +141,17 @@ def _is_regular(file: File, track: Track, start: int) -> bool:
 def _check_packets(headers: HeaderCheck, stream: FileStream, wanted: Iterable[int]) -> None:
     packets = headers.track.packets
     numbers = sorted(number for number in wanted if 0 <= number < len(packets))
-    whole = not stream.file.remote or stream.file.size <= SMALL
+    file = stream.file
     stream.fetch((packets[number].offset, packets[number].offset + 1) for number in numbers)
+    # The stream would read a block for each header. That pays only where it saves requests, or holds many headers.
+    read = stream.read_at if file.remote or file.size <= SMALL else lambda at, length: file.read_bytes(at, at + length)
     for number in numbers:
-        headers.check(stream.read_at, number, whole=whole)
+        headers.check(read, number, whole=not file.remote or file.size <= SMALL)
 
 
 def _check_tables(track: Track) -> None:
     packets = track.packets
-    require(len(track.extradata) == 1)
+    require(track.description_count <= 1)
     require(len({packet.offset for packet in packets}) == len(packets))  # an edit list may play a part twice
     shown_ranks = track.ranks[track.shown[-1]] - track.ranks[track.shown[0]] + 1
     require(shown_ranks == len(track.shown))  # or leave one out
@@ -188,7 +190,9 @@ def _seams(track: Track, before: int) -> set[int]:
     seams = {gap + step for gap in _gaps(track) if gap < before for step in range(-NEAR, NEAR + 1)}
     has_open_gops = any(track.ranks[key] != key for key in keys)
     has_settings_in_band = track.tag == "avc3"
-    return seams | _around(keys[1:]) if has_open_gops or has_settings_in_band else seams
+    if has_open_gops or has_settings_in_band:
+        seams |= {key + step for key in keys[1:] for step in (-1, 0)}
+    return seams
 
 
 def _around(keys: Iterable[int]) -> set[int]:

@@ -12,7 +12,7 @@ class Irregular(Exception):
 
 
 class Unparsable(Exception):
-    """A header is damaged. What that means for its picture is left to the decoder."""
+    """A packet is so damaged that the decoder refuses it too. That is no reason to doubt the packets of other GOPs."""
 
 
 class Count(NamedTuple):
@@ -49,7 +49,7 @@ class Bits:
         """An unsigned number of that many bits."""
         self._left -= count
         if self._left < 0:
-            raise Unparsable
+            raise Irregular
         return self._value >> self._left & (1 << count) - 1
 
     def count(self, bits: int) -> Count:
@@ -133,7 +133,8 @@ class Av1Parser(Parser):
     SEQUENCE_HEADER, FRAME_HEADER, FRAME = 1, 3, 6
 
     def parse(self, read: Read, start: int, stop: int, *, whole: bool = True) -> Header:
-        has_sequence, frames = False, []  # the first four bits of each frame's header
+        has_sequence = False
+        frames: list[int] = []  # the first four bits of each frame's header
         while start < stop and (whole or not frames):
             kind, payload, start = self._unit(read, start, stop)
             has_sequence |= kind == self.SEQUENCE_HEADER

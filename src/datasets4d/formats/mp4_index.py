@@ -9,7 +9,7 @@ from datasets4d.formats.mp4_boxes import Skeleton
 from datasets4d.formats.mp4_checks import check_track
 from datasets4d.formats.mp4_decoder import Decoder, padded
 from datasets4d.formats.mp4_headers import Irregular
-from datasets4d.formats.mp4_survey import Survey, take_survey
+from datasets4d.formats.mp4_survey import BUILD, Survey, take_survey
 from datasets4d.formats.mp4_track import Track, read_track
 from datasets4d.io import File
 from datasets4d.runtime import limits
@@ -32,7 +32,7 @@ class VideoIndex:
 
 def index_of(file: File) -> VideoIndex:
     """The index of the file's first video."""
-    return file.cached("mp4 index 2", _read_index, VideoIndex.from_json)
+    return file.cached(f"mp4 index {BUILD}", _read_index, VideoIndex.from_json)
 
 
 def _read_index(file: File) -> VideoIndex:

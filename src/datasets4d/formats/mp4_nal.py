@@ -176,8 +176,7 @@ class H264Parser(_NalParser):
     def _long_number(unit: bytes, at: int) -> tuple[int, int]:
         """A sum of bytes that ends with the first below 255, and the position after it."""
         rest = unit[at:].lstrip(b"\xff")
-        if not rest:
-            raise Unparsable
+        require(rest)
         full = len(unit) - at - len(rest)
         return 255 * full + rest[0], at + full + 1
 

@@ -52,7 +52,7 @@ class SeekingDecoder(Decoder):
         return self._keys[count - 1][1] if count else 0
 
     def _seek(self, file: File, key: int, until: int) -> None:
-        check_before(file, self.track, key)
+        check_before(file, self._check, key)
         self._headers.clear()
         self._skipped.clear()
         require(self._header(file, key, until).is_entry)

@@ -1,5 +1,6 @@
 """Frames of an irregular video. It is decoded once from its start, and later reads must match that pass."""
 
+import platform
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,8 @@ from datasets4d.io import File
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError
 
+# Part of the key of what is cached, since another FFmpeg or processor may round colours differently.
+BUILD = f"{av.library_versions['libavcodec']} {av.library_versions['libswscale']} {platform.machine()}"
 KEYS_TRIED = 2  # before the start of the file. With intra refresh, the nearest is often too near
 
 
@@ -43,7 +46,7 @@ class Survey:
 
 def survey_of(file: File, track: Track) -> Survey:
     """The survey of the file's track, made once."""
-    return file.cached("mp4 survey", lambda file: take_survey(file, track), Survey.from_json)
+    return file.cached(f"mp4 survey {BUILD}", lambda file: take_survey(file, track), Survey.from_json)
 
 
 def take_survey(file: File, track: Track) -> Survey:

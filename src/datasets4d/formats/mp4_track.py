@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -45,11 +45,14 @@ class Track:
     matrix: list[int]  # see `orientation_of`
     colour: list[int]  # FFmpeg's colour space and range
     reorder_depth: int  # how many pictures the decoder holds back, where the stream does not say
-    options: dict[str, str]  # for the decoder
-    extradata: list[tuple[int, str]]  # for each sample description, its first packet and its bytes in hexadecimal
+    description_count: int
+    extradata: list[tuple[int, str]]  # each time that it changes, the packet's number and the bytes in hexadecimal
     packets: list[Packet]  # in decoding order
     ranks: list[int]  # each packet's place in the order of the times
     shown: list[int]  # the packets that are shown, in that order
+    # `check_track` fills in these two.
+    options: dict[str, str] = field(default_factory=dict)  # for a decoder that has not seen the first packet
+    unchecked: list[int] = field(default_factory=list)  # of a remote file, the packets for `check_before`
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -81,7 +84,7 @@ def read_track(skeleton: Skeleton) -> Track:
             is_intra_only=context.codec.intra_only,
             rate=f"{rate.numerator}/{rate.denominator}" if rate else None,
             matrix=skeleton.display_matrix(stream.id),
-            options={},
+            description_count=skeleton.description_count(stream.id),
             extradata=extradata,
             packets=packets,
             ranks=sorted(range(len(packets)), key=by_time.__getitem__),
