@@ -13,7 +13,7 @@ import pytest
 from datasets4d import DataError
 from datasets4d.formats import mp4_checks
 from datasets4d.formats.memory import decoded
-from tests.formats.videos import ENCODINGS, FAULTS, encoded, lazy_video, sequential, write
+from tests.formats.videos import ENCODINGS, FAULTS, encoded, lazy_video, lost_packet, sequential, write
 from tests.samples import assert_same, forget
 
 NAMES = list(ENCODINGS)
@@ -41,13 +41,13 @@ def test_frame_n_is_the_decoders_nth_picture(name, tmp_path, monkeypatch):
         is_small = rng.random() < 0.3  # only a small file has all of its headers checked before its length is given
         monkeypatch.setattr(mp4_checks, "SMALL", is_small << 30)
         try:
-            check_video(write(tmp_path / f"{seed}.mp4", movie), rng, is_small)
+            check_video(write(tmp_path / f"{seed}.mp4", movie), rng, may_refuse=not is_small or lost_packet in faults)
         except Exception as error:
             error.add_note(f"seed {seed}: {[fault.__name__ for fault in faults]}")
             raise
 
 
-def check_video(path, rng, is_small):
+def check_video(path, rng, may_refuse):
     try:
         pictures, is_corrupt = sequential(path)
     except av.FFmpegError:
@@ -57,8 +57,8 @@ def check_video(path, rng, is_small):
             lazy_video(path)[:]
         return
     video, want = lazy_video(path), np.stack(pictures)
-    if len(video) != len(want):  # a packet is lost, and the tables show no sign of it
-        assert not is_small
+    if len(video) != len(want):  # the decoder drops pictures, and the checks before reading saw no sign of it
+        assert may_refuse
         with pytest.raises(DataError, match=f"the decoder gives {len(want)}"):
             video[:]
     for key in reads(rng, min(len(want), len(video))):

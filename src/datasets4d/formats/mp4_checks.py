@@ -95,10 +95,9 @@ class HeaderCheck:
 
 
 def check_track(track: Track, stream: FileStream) -> None:
-    """Check what could change the video's shape, with few reads. Notes the first packet's options in the track."""
-    _check_tables(track)
+    """Check what could change the video's shape, with few reads. Fills in the track's `options` and `unchecked`."""
     headers = HeaderCheck(track)
-    require(headers.parser.size in (None, (track.height, track.width)))
+    _check_tables(track, headers.parser)
     first = headers.check(stream.read_at, 0, whole=False)
     require(first.is_entry)
     require(track.ranks[track.shown[0]] >= track.ranks[0])  # what is shown earlier may lack its references
@@ -149,17 +148,20 @@ def _check_packets(headers: HeaderCheck, stream: FileStream, wanted: Iterable[in
         headers.check(read, number, whole=not file.remote or file.size <= SMALL)
 
 
-def _check_tables(track: Track) -> None:
+def _check_tables(track: Track, parser: Parser) -> None:
     packets = track.packets
+    require(parser.size in (None, (track.height, track.width)))
     require(track.description_count <= 1)
     require(len({packet.offset for packet in packets}) == len(packets))  # an edit list may play a part twice
     shown_ranks = track.ranks[track.shown[-1]] - track.ranks[track.shown[0]] + 1
     require(shown_ranks == len(track.shown))  # or leave one out
     # A muxer that is given a time twice, or one that goes back, as at a join, puts it one tick after the last.
-    steps = _steps(track)
-    require(not steps or min(steps) > 1 or min(steps) == 1 <= median_low(steps) <= 2)
-    if track.codec == "mpeg4":
-        require(min(packet.length for packet in packets) > Mpeg4Parser.PLACEHOLDER_BYTES)
+    steps = _steps(track) or [1]
+    is_coarse = median_low(steps) <= 2  # then one tick is an ordinary step
+    require(min(steps) > (0 if is_coarse else 1))
+    require(min(packet.length for packet in packets) > parser.placeholder_bytes)
+    # If the last picture before a keyframe is lost, no count jumps, and yet its B-frames may be dropped.
+    require(not (parser.drops_orphans and _keys_after_gaps(track)))
 
 
 def _steps(track: Track) -> list[int]:
@@ -181,7 +183,7 @@ def _keys(track: Track) -> list[int]:
 
 def _keys_after_gaps(track: Track) -> list[int]:
     gaps = _gaps(track)
-    return [key for key in _keys(track) if not gaps.isdisjoint(range(key - NEAR, track.ranks[key]))]
+    return [key for key in _keys(track) if gaps and not gaps.isdisjoint(range(key - NEAR, track.ranks[key]))]
 
 
 def _seams(track: Track, before: int) -> set[int]:

@@ -71,6 +71,7 @@ class Parser:
     """Reads the headers of one codec's packets. This one is for a codec whose pictures all stand alone."""
 
     size: tuple[int, int] | None = None  # the (height, width) that the extradata states
+    placeholder_bytes = 0  # a packet up to this size may hold no picture
     counts_pictures = False  # whether headers have a picture order count
     drops_orphans = False  # whether the decoder gives no picture for a packet whose references are missing
 
@@ -162,7 +163,7 @@ class Av1Parser(Parser):
 
 
 class Mpeg4Parser(Parser):
-    PLACEHOLDER_BYTES = 8  # at most, of a VOP that is not coded, or that stands in for a packed B-frame
+    placeholder_bytes = 8  # a VOP that is not coded, or that stands in for a packed B-frame
     HEAD_BYTES = 512  # the settings before a VOP are far shorter
     _START = b"\0\0\1"
     _VOP = re.compile(b"\0\0\1\xb6(.)", re.DOTALL)

@@ -101,7 +101,9 @@ def probe(file: File, track: Track) -> dict[str, Any]:
     skeleton = Skeleton(file)
     skeleton.reveal(start, min(stop, start + PROBED_BYTES))
     with no_fork(), _opened(skeleton, {"codec_whitelist": track.decoder}) as container:
-        return _settings(_first_video(file.name, container).codec_context)
+        context = _first_video(file.name, container).codec_context
+        extradata = track.extradata_at(0) or context.extradata or b""  # FFmpeg looks for it in the packets
+        return _settings(context) | {"extradata": [(0, extradata.hex()), *track.extradata[1:]]}
 
 
 @contextmanager
