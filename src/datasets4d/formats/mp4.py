@@ -1,7 +1,6 @@
 """MP4 video. Its index and its decoder are imported on first use, since PyAV is slow to import."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 
 import numpy as np
 
@@ -24,8 +23,7 @@ class Mp4(FrameFormat):
 
         index = index_of(file)
         shape = orientation_of(file.name, index.track.matrix).shape(index.shape)
-        rate = index.track.rate
-        values = {"fps": float(Fraction(rate)) if rate else None, "fps_rational": rate}
+        values = {"fps": index.fps, "fps_rational": index.track.rate}
         return Layout({"": StoredArray(shape, "uint8")}, values)
 
     def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:

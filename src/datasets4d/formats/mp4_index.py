@@ -1,6 +1,7 @@
 """The shape of an MP4's video: from its tables if the stream agrees with them, and else from decoding it."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Self
 
 import av
@@ -22,6 +23,11 @@ class VideoIndex:
     shape: list[int]  # (T, H, W, 3), before any rotation
     track: Track
     survey: Survey | None  # of a video that is known to be irregular
+
+    @property
+    def fps(self) -> float | None:
+        """The average frame rate."""
+        return float(Fraction(self.track.rate)) if self.track.rate else None
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
