@@ -4,7 +4,7 @@
 from pathlib import Path
 
 from datasets4d.publish.card import fill, render, template_contents
-from datasets4d.sets.geo4d.names import NAMES
+from datasets4d.sets.geo4d.names import ROLES
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -12,10 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 def current() -> dict[Path, str]:
     """What each generated file should hold."""
     card, columns, geo4d = (ROOT / name for name in ("dataset_card.md", "docs/columns.md", "docs/geo4d.md"))
-    own = {role: names for role, names in NAMES.items() if names != (role,)}
-    lines = [f"| `{role}` | {', '.join(f'`{name}`' for name in names)} |" for role, names in own.items()]
-    same = ", ".join(f"`{role}`" for role in NAMES if role not in own)
-    table = "\n".join(["| role | names tried |", "|---|---|", *lines, f"| {same} | the role's own name |"])
+    lines = [f"| {', '.join(f'`{role}`' for role in roles)} | {about} |" for about, roles in ROLES.items()]
+    table = "\n".join(["| role | names |", "|---|---|", *lines])
     return {
         card: render(card.read_text("utf-8"), template_contents()),
         columns: fill(columns.read_text("utf-8")),

@@ -105,9 +105,9 @@ def test_check_finds_wrong_pairs_rotations_and_axes(run, editable):
     )
     (editable / "camxtime_eval/target/generated_1/slowmo/extras/temporal_mapping.json").unlink()
     assert_each_once(
-        faults(run, editable), "pan_left only in OpenGL axes", "push_in only in OpenGL axes", "not orthonormal",
-        "mirrored", "has the pair 'generated_1_backward'", "leaves its source",
-        "slowmo: found no 'extras/temporal_mapping.json'",
+        faults(run, editable), "pan_left only in OpenGL axes", "push_in only in OpenGL axes", "is not a pose",
+        "has the pair 'generated_1_backward'", "leaves its source",
+        "slowmo: found no mapping file",
     )  # fmt: skip
 
 

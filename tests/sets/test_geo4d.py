@@ -159,7 +159,7 @@ def test_rule_6_a_dycheck_pair_is_matched_by_time_id(tmp_path, hub):
             for values in (row[f"{prefix}time"][:], row[f"{prefix}video"][:, 0, 0, 0], row[f"{prefix}c2w"][:, 0, 3]):
                 assert values.tolist() == [2, 3, 5, 10]
         assert row["covisible_mask"][:, 0, 0].tolist() == [False, True, True, False]
-        assert row["valid_mask"][:].all()
+        assert row["valid_mask"] is None  # the pictures have no alpha channel
 
 
 def test_rule_7_a_mask_means_what_is_declared(editable):
@@ -177,8 +177,9 @@ def test_rule_7_a_mask_means_what_is_declared(editable):
     assert_same(row["dynamic_mask"], ~ball)
     assert_same(row["sky_mask"], np.load(root / "source/generated_1/extras/sky_masks.npz")["masks"])
     edit_json(root / "manifest.json", lambda m: m["extensions"].update(masks={"masks/dynamic": {"meaning": "people"}}))
+    shutil.rmtree(root / "source/generated_1/masks/background")
     with pytest.raises(DataError, match="'masks/dynamic' means 'people'"):
-        first(editable, "vista4d")
+        first(editable, "vista4d")["dynamic_mask"][0]
     assert_same(first(editable, "vista4d", names={"means_dynamic": "people"})["dynamic_mask"], ball)
 
 
@@ -214,16 +215,22 @@ def test_other_names_are_shown_and_can_be_overridden(editable, sample, tmp_path)
     root = editable / "spatialvid_eval"
     for path in root.rglob("*.json"):
         text = path.read_text()
-        for old, new in (("source_path", "src"), ("source_frame_index", "index"), ("transform_matrix", "pose")):
+        for old, new in (("source_path", "clip_at"), ("source_frame_index", "stamps"), ("transform_matrix", "raw")):
             text = text.replace(old, new)
         path.write_text(text)
-    with pytest.raises(DataError, match=r"manifest\.json, case .*no 'source_path'\. It holds: .*src"):
+    mapping = root / "source/generated_1/extras/temporal_mapping.json"
+    edit_json(mapping, lambda file: [frame.update(shot=7) for frame in file["frames"]])
+    with pytest.raises(DataError, match=r"manifest\.json, case .*no 'source_path'.*It holds: .*clip_at.*names="):
         first(editable, "spatialvid")
-    with pytest.raises(DataError, match=r"temporal_mapping\.json: .*It holds: index, timestamp"):
-        first(editable, "spatialvid", names={"source_path": "src"})
-    writers.write_json(
-        names := tmp_path / "names.json", {"source_path": "src", "time_spatialvid": ["index"], "camera_matrix": "pose"}
-    )
+    row = first(editable, "spatialvid", names={"source_path": "clip_at"})
+    with pytest.raises(
+        DataError, match=r"temporal_mapping\.json: each of frames.shot, frames.stamps .*time_spatialvid"
+    ):
+        row["time"][:]
+    with pytest.raises(DataError, match=r"transforms\.json: found no poses.*frames.raw \(13, 4, 4\).*camera_matrix"):
+        row["c2w"][:]
+    names = tmp_path / "names.json"
+    writers.write_json(names, {"source_path": "clip_at", "time_spatialvid": ["stamps"], "camera_matrix": "raw"})
     columns = ["time", "c2w", "control_c2w"]
     assert_same_rows(stream(editable, "spatialvid", names=names), stream(sample, "spatialvid", columns=columns))
 
@@ -272,13 +279,17 @@ def test_files_that_do_not_fit_their_case_are_errors(editable):
     with pytest.raises(DataError, match=r"video\.mp4: it holds an array of shape \(12,"):
         first(editable, "vista4d")["video"][0]
     (editable / "spatialvid_eval/source/generated_1/rgb/00003.png").unlink()
-    with pytest.raises(DataError, match="rgb has 12 frames, and the sequence should have 13"):
-        first(editable, "spatialvid")
+    with pytest.raises(DataError, match=r"rgb has 12 frames, and the sequence should have 13. 00002.png is fol"):
+        first(editable, "spatialvid")["video"][0]
     with pytest.raises(DataError, match="no dynpose_eval/manifest"):
         first(editable / "vista4d_eval", "dynpose")
 
 
-def test_listing_every_dynpose_case_takes_a_handful_of_requests(editable, hub):
+@pytest.mark.parametrize(
+    ("size", "read"),
+    [({"height": 36, "width": 52}, {"manifest.json"}), ({"resolution": [52, 36]}, {"manifest.json", "video.mp4"})],
+)
+def test_listing_every_dynpose_case_takes_a_handful_of_requests(editable, hub, size, read):
     root = editable / "dynpose_eval"
     like = json.loads((root / "manifest.json").read_text())["cases"][:12]
     for scene in range(377):
@@ -288,12 +299,9 @@ def test_listing_every_dynpose_case_takes_a_handful_of_requests(editable, hub):
         for scene in range(377)
         for case in like
     ]
-    writers.write_manifest(root, cases)
-    assert len(Clips(stream(hub.publish(editable), "dynpose"))) == 4524
-    assert {entry["path"].split("?")[0].rpartition("/")[2] for entry in hub.log if entry["kind"] != "api"} == {
-        "manifest.json",
-        "transforms.json",
-    }
+    writers.write_manifest(root, cases, **size)
+    assert len(Clips(stream(hub.publish(editable), "dynpose"), columns="video")) == 4524
+    assert {entry["path"].split("?")[0].rpartition("/")[2] for entry in hub.log if entry["kind"] != "api"} == read
     assert hub.reset()["requests"] <= 10
 
 
@@ -346,7 +354,7 @@ def test_other_dialects_of_transforms_json(shared, tmp_path):
     shutil.copyfile(
         shared / "public-files/transforms/nerfstudio_lego_transforms_train.json", tmp_path / "a/transforms.json"
     )
-    with pytest.raises(DataError, match=r"transforms\.json: it has no 'fl_x'.*camera_angle_x"):
+    with pytest.raises(DataError, match=r"transforms\.json: found no fx .*camera_angle_x.*names="):
         first(tmp_path, "vista4d", columns="intrinsics")["intrinsics"][0]
 
 
@@ -362,7 +370,9 @@ def test_a_dycheck_pair_whose_files_disagree_is_refused(editable, fault):
         (target / "covisible/1_00003.png").rename(target / "covisible/1_00099.png")
     else:
         (target / "extras/frame_mapping.json").unlink()
-    column = {"extra cameras": "c2w", "mask ids": "covisible_mask"}.get(fault, "video")
+        for number, path in enumerate(sorted((target / "rgb").iterdir())):
+            path.rename(path.with_name(f"{number}.png"))
+    column = {"extra cameras": "c2w", "mask ids": "covisible_mask", "one mapping": "target_video"}.get(fault, "video")
     with pytest.raises(DataError, match=r"generated_1.*(its case needs|should have the time id|found no)"):
         first(editable, "dycheck", columns=column)[column][0]
 

@@ -1,10 +1,12 @@
 """The arguments that several commands share."""
 
 import argparse
+import runpy
+from pathlib import Path
 
 from datasets4d.io import Access, Source
 from datasets4d.runtime.errors import DataError
-from datasets4d.sets.catalog import LoadOptions
+from datasets4d.sets.catalog import LoadOptions, Rewrite
 from datasets4d.sets.registry import all_configs, configs_in
 
 
@@ -18,8 +20,17 @@ def add_source(parser: argparse.ArgumentParser) -> None:
 
 
 def add_names(parser: argparse.ArgumentParser) -> None:
-    """`--names`."""
-    parser.add_argument("--names", metavar="FILE", help="JSON overrides of the names assumed for geo4d")
+    """`--names` and `--rewrite`."""
+    parser.add_argument("--names", metavar="FILE", help="for geo4d: JSON with the names of keys and files, by role")
+    about = "for geo4d: a Python file whose function `rewrite` is given each entry of a manifest, and returns it mended"
+    parser.add_argument("--rewrite", metavar="FILE", type=_rewrite_in, help=about)
+
+
+def _rewrite_in(path: str) -> Rewrite:
+    function = runpy.run_path(path).get("rewrite") if Path(path).is_file() else None
+    if not callable(function):
+        raise argparse.ArgumentTypeError(f"{path} must be a Python file that defines rewrite(entry)")
+    return function
 
 
 def add_configs(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +41,8 @@ def add_configs(parser: argparse.ArgumentParser) -> None:
 def open_source(args: argparse.Namespace) -> tuple[Source, LoadOptions]:
     """What the arguments of `add_source` name."""
     access = Access.grant()
-    return access.open(args.source), LoadOptions(access, extra_sources=args.extra, names=args.names, root=args.root)
+    options = LoadOptions(access, extra_sources=args.extra, names=args.names, root=args.root, rewrite=args.rewrite)
+    return access.open(args.source), options
 
 
 def chosen_configs(args: argparse.Namespace, source: Source) -> list[str]:

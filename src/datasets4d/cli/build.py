@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     from datasets4d.publish.build import build
     from datasets4d.publish.copies import Copy, open_sources
 
-    options = LoadOptions(Access.grant(), names=args.names)
+    options = LoadOptions(Access.grant(), names=args.names, rewrite=args.rewrite)
     sources = open_sources(args.sources, args.repo or [], options.access)
     counts = build(args.out, sources, options, local=args.local, configs=args.config or ())
     for source in sources:

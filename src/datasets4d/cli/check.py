@@ -7,8 +7,9 @@ from contextlib import redirect_stdout
 
 from datasets4d.cli import arguments
 from datasets4d.io import Access, Source
-from datasets4d.runtime.text import print_lines
+from datasets4d.runtime.text import print_lines, table
 from datasets4d.sets.checks import check
+from datasets4d.sets.findings import Findings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +30,25 @@ def run(args: argparse.Namespace) -> int:
         found = {config: check(config, source, options, deep=args.deep, repos=repos) for config in configs}
     faulty = any(findings.faults for findings in found.values())
     if args.json:
-        reports = {config: vars(findings) for config, findings in found.items()}
+        reports = {config: _as_json(findings) for config, findings in found.items()}
         print(json.dumps({"source": source.uri, "ok": not faulty, "configs": reports}))
         return int(faulty)
     for config, findings in found.items():
         print_lines(f"{config}: {findings.cases:,} cases, {len(findings.faults) or 'no'} faults")
         print_lines(*(f"  fault: {fault}" for fault in findings.faults))
         print_lines(*(f"  note: {note}" for note in findings.notes))
+        print_lines(*(f"  {line}" for line in _origin_lines(findings)))
     return int(faulty)
+
+
+def _as_json(findings: Findings) -> dict[str, object]:
+    return vars(findings) | {"origins": [origin._asdict() for origin in findings.origins]}
+
+
+def _origin_lines(findings: Findings) -> list[str]:
+    """A table of where each column comes from. The value and the file are those of its first case."""
+    rows = [(own.column, own.cases, own.value, own.file, own.key, own.rule) for own in findings.origins]
+    return table([("column", "cases", "first value", "file", "key", "rule"), *rows]).split("\n") if rows else []
 
 
 def _repos_of_folders(args: argparse.Namespace, source: Source, access: Access) -> dict[str, Source]:

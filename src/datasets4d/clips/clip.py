@@ -87,6 +87,8 @@ def stated_sizes(row: Mapping[str, Any], meanings: Mapping[str, Meaning]) -> dic
     """The picture's size, by each column that states it."""
     sizes = {}
     for name, meaning in meanings.items():
+        if getattr(row[name], "fault", None):  # it is an error only for those who use it
+            continue
         fits = meaning.aligned and (not meaning.kind.is_map or meaning.fits(row[name].shape, widths=False))
         if fits and meaning.kind.on_pixels and (size := meaning.picture_size(row[name])):
             sizes[name] = size

@@ -31,9 +31,16 @@ class Format(ABC):
         """The reference with the places of its chunks, if `describe` left them to be found when they are read."""
         return reference
 
+    def on_video_grid(self, reference: Reference) -> Reference | None:
+        """For a map on another canvas, a reference to it on the video's grid, if its files say how the two relate."""
+        return None
+
     def measure(self, reference: Reference, source: Source) -> tuple[Sequence[int], str]:
         """The stored shape and dtype, for a reference that leaves one of them open."""
         raise DataError(f"{reference.name}: its reference states no shape or no dtype")
+
+    def check_header(self, reference: Reference, source: Source) -> None:  # noqa: B027
+        """Refuse files that do not fit what the row says of the array, if that shows without reading it."""
 
     def files(self, reference: Reference) -> dict[str, int | None]:
         """The size, where it is known, of each file that holds a part of the array, by path."""
@@ -73,9 +80,6 @@ class WholeFormat(Format):
     @abstractmethod
     def load(self, reference: Reference, source: Source, *, keep: bool) -> np.ndarray:
         """The stored array. It is read-only if it is cached, as `keep` asks for, and the caller's own if not."""
-
-    def check_header(self, reference: Reference, source: Source) -> None:
-        """Refuse a file whose array has another shape than its row says, if that shows without reading the array."""
 
     def check_limits(self, reference: Reference) -> None:
         limits.check_array(reference.name, reference.shape or (), reference.dtype, limits.MEMBER_BYTES)

@@ -16,6 +16,7 @@ from datasets4d.formats.indexing import split
 from datasets4d.formats.reference import Reference
 from datasets4d.formats.registry import format_of
 from datasets4d.formats.scratch import ScratchFile, holds_user_arrays
+from datasets4d.formats.unreadable import UNREADABLE
 from datasets4d.io import Source
 from datasets4d.io.access import STRANGER, Access
 from datasets4d.kinds import Meaning
@@ -76,6 +77,11 @@ class LazyArray(NDArrayOperatorsMixin):
         reference = self.format.located(self.reference, self.source)
         return self if reference is self.reference else LazyArray(reference, self.meaning, self.access)
 
+    def on_video_grid(self) -> "LazyArray | None":
+        """A map of another canvas on the video's grid, or None if it is no such map or nothing says where it lies."""
+        reference = self.format.on_video_grid(self.reference)
+        return reference and LazyArray(reference, self.meaning, self.access)
+
     def to_struct(self) -> dict[str, Any]:
         """The value that a row stores. From now on a temporary file outlives this object."""
         if self._scratch:
@@ -96,6 +102,11 @@ class LazyArray(NDArrayOperatorsMixin):
     def is_users(self) -> bool:
         """Whether it holds values that came from Python, and not from one of a source's files."""
         return self.reference.data is not None or holds_user_arrays(self.reference.source or "")
+
+    @property
+    def fault(self) -> str | None:
+        """Why the array could not be found when its row was made, or None. Using such an array is a `DataError`."""
+        return self.reference.key if self.format is UNREADABLE else None
 
     @property
     def remote(self) -> bool:
@@ -251,6 +262,8 @@ class LazyArray(NDArrayOperatorsMixin):
         return self  # it never changes
 
     def __repr__(self) -> str:
+        if self.fault:
+            return f"LazyArray(unreadable: {self.fault!r})"
         reference = self.__dict__.get("_measured", self.reference)
         shape = str(tuple(reference.shape)).replace("-1", "?") if reference.shape is not None else "?"
         where = "inline" if reference.data is not None else f"from {reference.path!r}"

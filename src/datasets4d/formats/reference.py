@@ -10,7 +10,7 @@ from datasets4d.io.source import inside
 from datasets4d.kinds import Coverage, Grid
 from datasets4d.runtime.errors import DataError
 
-# Of the struct. Version 1 left a grid's coverage to the column. Up to version 2, videos were not turned upright.
+# Of the struct. Version 1 left a grid's coverage to the column. For what version 3 changed, see `_upgrade_to_3`.
 VERSION = 3
 AS_STORED = "as stored"  # the `key` of a video whose display rotation is not applied
 
@@ -32,7 +32,7 @@ class Reference(NamedTuple):
     frames: Sequence[int] | None = None  # the stored frames on the timeline; None is all
     total: int | None = None  # with `frames`, how many are stored
     convert: str | None = None  # "nonzero", "zero" or "alpha": how stored values become a mask
-    names: Sequence[str] | None = None  # the picture files, or the keys of a camera file
+    names: Sequence[str] | None = None  # the picture files, or what else the format needs to know
     offsets: Sequence[int] | None = None  # this and the next two have an entry for each stored chunk
     lengths: Sequence[int] | None = None
     codecs: Sequence[int] | None = None
@@ -52,8 +52,8 @@ class Reference(NamedTuple):
             )
         if not _PYTHON_TYPES.issuperset(map(type, values.values())):
             values = {name: _from_numpy(value) for name, value in values.items()}
-        if version < 3 and values.get("format") == "mp4":  # its shape, and the size in its row, are the stored ones
-            values["key"] = AS_STORED
+        if version < 3:
+            _upgrade_to_3(values)
         try:
             values["grid"] = _parse_grid(values.get("grid"), version, values.get("format"))
             return cls(**values)
@@ -98,6 +98,15 @@ class Reference(NamedTuple):
             raise DataError(f"{self.name}: its reference's frames do not fit its shape {shape}")
 
 
+def _upgrade_to_3(values: dict[str, Any]) -> None:
+    """Videos were not turned upright, and a row states their stored size. Camera files were read by seven keys."""
+    if values.get("format") == "mp4":
+        values["key"] = AS_STORED
+    elif values.get("format") == "transforms":
+        keys = values.get("names") or _OLD_CAMERA_KEYS.values()
+        values["names"] = [f"camera_{role}={key}" for role, key in zip(_OLD_CAMERA_KEYS, keys)]
+
+
 def _from_numpy(value: Any) -> Any:
     """NumPy's formatter turns lists into arrays, and integers beside nulls into floats."""
     if isinstance(value, np.ndarray):
@@ -137,4 +146,6 @@ def dtype_name(dtype: np.dtype) -> str:
 
 _DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIqQefd"}  # `name` is slow to compute
 _DTYPES = {dtype_name(dtype.newbyteorder(order)) for dtype in _DTYPE_NAMES for order in ("<", ">")}
+_OLD_CAMERA_KEYS = {"frames": "frames", "picture": "file_path", "matrix": "transform_matrix"}
+_OLD_CAMERA_KEYS |= {"fx": "fl_x", "fy": "fl_y", "cx": "cx", "cy": "cy"}
 _PYTHON_TYPES = {str, int, list, bytes}

@@ -2,17 +2,23 @@
 
 from datasets4d.formats.base import Format
 from datasets4d.formats.cameras import CAMERAS
+from datasets4d.formats.canvas_depth import CANVAS_DEPTH
 from datasets4d.formats.exr import EXR
 from datasets4d.formats.hdf5 import HDF5
 from datasets4d.formats.inline import INLINE
+from datasets4d.formats.mask_files import MASK_NPY, MASK_VIDEO
 from datasets4d.formats.mp4 import MP4
 from datasets4d.formats.npy import NPY
 from datasets4d.formats.npz import NPZ
 from datasets4d.formats.png import PNG
 from datasets4d.formats.reference import Reference
+from datasets4d.formats.unreadable import UNREADABLE
 from datasets4d.runtime.errors import DataError
 
-FORMATS: dict[str, Format] = {format.name: format for format in (HDF5, NPZ, NPY, MP4, PNG, EXR, CAMERAS, INLINE)}
+FORMATS: dict[str, Format] = {
+    format.name: format
+    for format in (HDF5, NPZ, NPY, MP4, PNG, EXR, CANVAS_DEPTH, MASK_VIDEO, MASK_NPY, CAMERAS, INLINE, UNREADABLE)
+}
 
 
 def format_of(reference: Reference) -> Format:

@@ -13,7 +13,7 @@ from datasets4d.hf.splits import SPLIT, positions_in
 from datasets4d.io import Access, Location, Token
 from datasets4d.runtime.errors import unknown
 from datasets4d.runtime.selection import Names
-from datasets4d.sets.catalog import Catalog, LoadOptions, Overrides
+from datasets4d.sets.catalog import Catalog, LoadOptions, Overrides, Rewrite
 from datasets4d.sets.registry import set_of
 
 
@@ -40,6 +40,7 @@ class CaseBuilder(datasets.ArrowBasedBuilder):
         cases: Names = None,
         extra_sources: Location | Iterable[Location] | None = None,
         names: Overrides = None,
+        rewrite: Rewrite | None = None,
         catalog: Catalog | None = None,
         **options: Any,
     ) -> None:
@@ -48,7 +49,8 @@ class CaseBuilder(datasets.ArrowBasedBuilder):
                 raise unknown("config", config_name, self.builder_configs)
             case_set, access = set_of(config_name), Access.grant(token, cache_dir)
             source = access.open(data_dir or case_set.repo)
-            catalog = case_set.open(config_name, source, LoadOptions(access, columns, cases, extra_sources, names))
+            asked = LoadOptions(access, columns, cases, extra_sources, names, rewrite=rewrite)
+            catalog = case_set.open(config_name, source, asked)
         self.catalog = catalog
         self._table: pa.Table | None = None
         # The token is withheld, since a builder is pickled with its stream.

@@ -13,7 +13,7 @@ from datasets4d.hf.patches import with_array_features, with_sources
 from datasets4d.hf.splits import SPLIT, positions_in
 from datasets4d.io.access import Access, Location, Root, Token, admit, roots_of
 from datasets4d.runtime.selection import Names
-from datasets4d.sets.catalog import Catalog, LoadOptions, Overrides
+from datasets4d.sets.catalog import Catalog, LoadOptions, Overrides, Rewrite
 from datasets4d.sets.registry import set_in, set_of
 
 OLDEST_DATASETS = 5  # on 3.6 and 4.0, a filtered stream yields references in place of arrays
@@ -37,6 +37,7 @@ def load_dataset(
     token: Token = None,
     cache_dir: Location | None = None,
     names: Overrides = None,
+    rewrite: Rewrite | None = None,
 ) -> Loaded:
     """Load one config as a `datasets` dataset. A row is a case, and its arrays are lazy.
 
@@ -53,7 +54,8 @@ def load_dataset(
         revision: Of a Hub repo. It is pinned to one commit now.
         token: For a private or gated repo. The default is the one that the Hub's client has stored.
         cache_dir: The folder for downloads, in place of the Hub cache.
-        names: For geo4d, overrides of the key and file names that are assumed: a mapping, or a JSON file.
+        names: For geo4d, the names of keys and files that their structure does not tell: a mapping, or a JSON file.
+        rewrite: For geo4d, a function from a case's entry in the manifest to the entry to use in its place.
 
     Returns:
         A `Dataset`, or with `streaming` an `IterableDataset`. Without `split` it is a dict of the one split, and for
@@ -73,8 +75,11 @@ def load_dataset(
         raise ValueError(f"extra_sources does not apply to {name!r}, whose cases have one source")
     access = Access.grant(token, cache_dir)
     source = access.open(path, revision)
-    options = LoadOptions(access, columns, cases, extra_sources, names, root)
-    catalog = set_in(source, name, root).open(name, source, options)
+    options = LoadOptions(access, columns, cases, extra_sources, names, root, rewrite)
+    case_set = set_in(source, name, root)
+    if rewrite and not case_set.takes_rewrite:
+        raise ValueError(f"rewrite is for the entries of a manifest, and {name!r} in {source} is not read from one")
+    catalog = case_set.open(name, source, options)
     if isinstance(split, list | tuple):
         return [_load_split(catalog, part, streaming) for part in split]
     return _load_split(catalog, split, streaming)

@@ -20,6 +20,7 @@ class CaseSet(ABC):
     card_text: str = ""  # its section of the dataset card, in Markdown, with `{columns}` for the table
     rows_per_part = 100  # in one Parquet file of a hub package, which is also what an interrupted build does again
     takes_extra_sources = False
+    takes_rewrite = False
 
     @abstractmethod
     def configs_in(self, source: Source) -> list[str]:

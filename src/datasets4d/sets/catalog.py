@@ -19,6 +19,7 @@ from datasets4d.sets.columns import Column
 
 Row = dict[str, Any]  # by column: a scalar, an array, or None
 Overrides = Mapping[str, str | Sequence[str]] | Location | None
+Rewrite = Callable[[dict[str, Any]], dict[str, Any]]  # from a manifest's entry to the one to use
 Download = Callable[..., None]  # `hf.download.download`
 
 FIRST_AHEAD, MOST_AHEAD = 16, 64  # shards whose files are described in one go
@@ -34,6 +35,7 @@ class LoadOptions:
     extra_sources: Location | Iterable[Location] | None = None
     names: Overrides = None
     root: Root | None = None
+    rewrite: Rewrite | None = None
 
 
 class Catalog(ABC):

@@ -62,8 +62,8 @@ def _check_rows(case_set: CaseSet, catalog: Catalog, findings: Findings, deep: b
             rows, seen = _rows(catalog, cases, findings), set()
             for row in rows:
                 for name, value in row.items():
-                    if isinstance(value, LazyArray) and (name, value.reference.path) not in seen:
-                        seen.add((name, value.reference.path))
+                    if isinstance(value, LazyArray) and (name, value.reference.path or value.fault) not in seen:
+                        seen.add((name, value.reference.path or value.fault))
                         with findings.collecting():
                             _check_array(catalog.schema[name], value, findings, deep)
                 case_set.check_row(catalog.config, row, findings)

@@ -3,8 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from datasets4d.runtime.errors import DataError
+
+
+class Origin(NamedTuple):
+    """Where some cases get a column from. The file and the value are those of the first of them."""
+
+    column: str
+    cases: int
+    file: str
+    key: str
+    rule: str
+    value: str
 
 
 @dataclass
@@ -14,6 +26,7 @@ class Findings:
     cases: int = 0
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
 
     @contextmanager
     def collecting(self) -> Iterator[None]:

@@ -29,6 +29,7 @@ class _Studio:
 
     def __init__(self, hw: tuple[int, int]) -> None:
         self.hw, self.lens = hw, (0.9 * hw[1], 0.9 * hw[1], hw[1] / 2, hw[0] / 2)
+        self.size: dict[str, Any] = {"height": hw[0], "width": hw[1]}
 
     def shoot(self, c2w: np.ndarray, times: Sequence[int] | np.ndarray, seed: int) -> Shot:
         """Rays against a sphere and the plane y = 0.5, which is below the cameras."""
@@ -100,7 +101,7 @@ def _dynpose(root: Path, studio: _Studio) -> None:
         rate = {"fps": float(fps), "output_fps_rational": f"{fps.numerator}/{fps.denominator}"}
         paths = {name: camera_path(name, source_c2w=c2w) for name in PATHS}
         cases += studio.controls(root, scene, paths, num_frames=count, **rate)
-    writers.write_manifest(root, cases)
+    writers.write_manifest(root, cases, **studio.size)
 
 
 def _spatialvid(root: Path, studio: _Studio) -> None:
@@ -115,7 +116,7 @@ def _spatialvid(root: Path, studio: _Studio) -> None:
     }
     analysis |= {"aesthetic_score": 4.5, "camera_move_distance": 0.2, "camera_rotation_angle": 0.1, "fps": None}
     paths = {name: camera_path(name, source_c2w=c2w) for name in PATHS}
-    writers.write_manifest(root, studio.controls(root, scene, paths, **analysis), num_frames=FRAMES)
+    writers.write_manifest(root, studio.controls(root, scene, paths, **analysis), num_frames=FRAMES, **studio.size)
 
 
 def _vista4d(root: Path, studio: _Studio) -> None:
@@ -132,7 +133,7 @@ def _vista4d(root: Path, studio: _Studio) -> None:
         path = root / "camera_controls" / scene / name / "extras/original_fsff.npz"
         writers.write_npz(path, cam_c2w_fsff=c2w[::-1], intrinsics_fsff=zoom)
     masks = {"masks/dynamic": "dynamic", "masks/background": "background", "extras/sky_masks.npz": "sky"}
-    writers.write_manifest(root, cases, masks, num_frames=FRAMES)
+    writers.write_manifest(root, cases, masks, num_frames=FRAMES, **studio.size)
 
 
 def _dycheck(root: Path, studio: _Studio) -> None:
@@ -149,7 +150,7 @@ def _dycheck(root: Path, studio: _Studio) -> None:
             writers.write_pngs(root / path / "covisible", shot.depth < 4, names)
     paired = _case("generated_1_cam1", "generated_1", target_path="target/generated_1", pair_id="generated_1_0_1")
     cases = [case | {"num_frames": FRAMES, "fps": 30} for case in (paired, _case("generated_2", "generated_2"))]
-    writers.write_manifest(root, cases, {"covisible": "covisible"})
+    writers.write_manifest(root, cases, {"covisible": "covisible"}, **studio.size)
 
 
 def _camxtime(root: Path, studio: _Studio) -> None:
@@ -169,7 +170,7 @@ def _camxtime(root: Path, studio: _Studio) -> None:
     for path, (c2w, times) in views.items():
         studio.sequence(root / path, c2w, times, 1, 30)
         _mapping(root / path, "temporal_mapping.json", source_cam_idx=steps, source_motion_frame=times)
-    writers.write_manifest(root, cases, num_frames=FRAMES, fps=30)
+    writers.write_manifest(root, cases, num_frames=FRAMES, fps=30, **studio.size)
 
 
 def write_geo4d(root: Path, hw: tuple[int, int] = (120, 208)) -> None:

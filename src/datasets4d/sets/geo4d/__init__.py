@@ -1,5 +1,7 @@
 """geo4d_evals."""
 
+from collections.abc import Sequence
+
 from datasets4d.io import Source
 from datasets4d.sets.base import CaseSet
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
@@ -7,7 +9,8 @@ from datasets4d.sets.findings import Findings
 from datasets4d.sets.geo4d import facts
 from datasets4d.sets.geo4d.catalog import Geo4dCatalog
 from datasets4d.sets.geo4d.columns import COLUMNS, PREVIEWS
-from datasets4d.sets.geo4d.manifest import Manifest, find_set, named_set
+from datasets4d.sets.geo4d.found import attempt
+from datasets4d.sets.geo4d.manifest import Manifest, find_set, set_at_root
 
 
 class Geo4d(CaseSet):
@@ -18,18 +21,21 @@ class Geo4d(CaseSet):
     repo = facts.REPO
     card_text = facts.CARD_TEXT
     rows_per_part = 120
+    takes_rewrite = True
 
     def configs_in(self, source: Source) -> list[str]:
         folders = {config: find_set(source, config) for config in self.configs}
-        return [
-            config for config, folder in folders.items() if folder or (folder == "" and named_set(source) == config)
-        ]
+        at_root = attempt(set_at_root, source) if "" in folders.values() else None
+        return [config for config, folder in folders.items() if folder or (folder == "" and at_root == config)]
 
     def open(self, config: str, source: Source, options: LoadOptions) -> Catalog:
-        return Geo4dCatalog(Manifest(source, config, options.names), options)
+        return Geo4dCatalog(Manifest(source, config, options), options)
 
     def open_for_check(self, config: str, source: Source, options: LoadOptions, findings: Findings) -> Catalog:
-        return Geo4dCatalog(Manifest(source, config, options.names, findings.faults), options)
+        return Geo4dCatalog(Manifest(source, config, options, findings.faults), options, strict=True)
+
+    def open_for_build(self, config: str, sources: Sequence[Source], options: LoadOptions) -> Catalog:
+        return Geo4dCatalog(Manifest(sources[0], config, options), options, strict=True)
 
     def check_row(self, config: str, row: Row, findings: Findings) -> None:
         from datasets4d.sets.geo4d import checks  # it needs SciPy, which loading does not

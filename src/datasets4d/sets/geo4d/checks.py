@@ -1,4 +1,4 @@
-"""What geo4d's card says of cameras, pairs and whole sets, and where the assumed names do not fit."""
+"""What geo4d's card says of cameras, pairs and whole sets."""
 
 import re
 from collections import Counter
@@ -6,17 +6,23 @@ from functools import cache
 
 import numpy as np
 
+from datasets4d.formats.cameras.conventions import C2W, OPENCV, OPENGL, W2C, Convention
 from datasets4d.formats.keyframes import camera_path
 from datasets4d.kinds.camera_paths import PATHS
 from datasets4d.runtime.text import abbreviate
 from datasets4d.sets.catalog import Row, arrays_in
 from datasets4d.sets.findings import Findings
+from datasets4d.sets.geo4d.case import Cases
 from datasets4d.sets.geo4d.catalog import Geo4dCatalog
 from datasets4d.sets.geo4d.columns import COLUMNS
 from datasets4d.sets.geo4d.facts import FACTS, REPO
+from datasets4d.sets.geo4d.found import attempt
+from datasets4d.sets.geo4d.manifest import Manifest
+from datasets4d.sets.geo4d.origins import origins
 
 TOLERANCE = 1e-3
-_OPENGL = np.diag([1.0, -1, -1, 1])
+WITH_STANDARD_CONTROLS = ("dynpose", "spatialvid")
+_OTHER_CONVENTIONS = (Convention(OPENGL, C2W), Convention(OPENCV, W2C), Convention(OPENGL, W2C))
 _relative = cache(camera_path)
 
 
@@ -33,7 +39,7 @@ def check_cameras(config: str, row: Row, findings: Findings) -> None:
                 if wrong.any():
                     where = _where(row, f"{side}c2w")
                     findings.faults.append(f"{where}: {cause} on {wrong.sum()} frames, first on {wrong.argmax()}")
-    has_standard_control = config in ("dynpose", "spatialvid") and {"", "control_"} <= poses.keys()
+    has_standard_control = config in WITH_STANDARD_CONTROLS and {"", "control_"} <= poses.keys()
     if has_standard_control and (fault := _path_fault(row.get("trajectory"), poses[""], poses["control_"])):
         findings.faults.append(f"{_where(row, 'control_c2w')}: {fault}")
 
@@ -59,26 +65,46 @@ def _path_fault(name: str | None, source: np.ndarray, control: np.ndarray) -> st
         return f"its trajectory {name!r} is none of {', '.join(PATHS)}"
     relative = _relative(name, len(source))
 
-    def error(path: np.ndarray) -> float:
-        return float(np.abs(source @ path - control).max())
-
     allowed = TOLERANCE + 1e-6 * np.abs(source).max()
-    if error(relative) <= allowed:
+    error = np.abs(source @ relative - control).max()
+    if error <= allowed:
         return None
-    if error(_OPENGL @ relative @ _OPENGL) <= allowed:
-        return f"the control is {name} only in OpenGL axes (y up, z back), and the card states OpenCV's"
-    return f"the control is not source @ {name}: it is off by up to {error(relative):.3g}"
+    for convention in _OTHER_CONVENTIONS:
+        if np.abs(convention.to_opencv_c2w(source) @ relative - convention.to_opencv_c2w(control)).max() <= allowed:
+            axes = "in OpenGL axes (y up, z back)" if convention.axes == OPENGL else "in OpenCV axes"
+            return (
+                f"the control is {name} only {axes} with {convention.direction} matrices, and was not read so. If "
+                f'the files are so, pass names={{"camera_convention": "{" ".join(map(str, convention))}"}}'
+            )
+    return f"the control is not source @ {name}: it is off by up to {error:.3g}"
 
 
 def check_set(catalog: Geo4dCatalog, rows: list[Row], findings: Findings) -> None:
-    """Pairs and counts, then notes on whatever is there and unused, or expected and absent."""
+    """Pairs and counts, then where each column comes from, and what is there and unused, or expected and absent."""
     manifest, facts = catalog.manifest, FACTS[catalog.config]
     entries = manifest.entries
+    _check_pairs(manifest, findings)
+    if findings.is_full(manifest.source.is_repo(REPO), facts.cases):
+        findings.count(manifest.name, "cases", len(entries), facts.cases)
+        findings.count(manifest.name, "sources", len({entry.source for entry in entries.values()}), facts.sources)
+        paired = sum(bool(entry.target) for entry in entries.values())
+        findings.count(manifest.name, "cases with a target", paired, facts.paired)
+    _check_sequences(catalog, rows, findings)
+    findings.origins = origins(catalog)
+    if catalog.config in WITH_STANDARD_CONTROLS:
+        _summarise_axes(rows, findings)
+    expected = [column.name for column in COLUMNS.values() if catalog.config in column.only or column.name == "caption"]
+    if absent := [name for name in expected if all(row.get(name) is None for row in rows)]:
+        findings.notes.append(f"no case has {', '.join(absent)}")
+
+
+def _check_pairs(manifest: Manifest, findings: Findings) -> None:
+    entries = manifest.entries
     used = Counter(entry.pair_id for entry in entries.values())
+    with_target = {entry.pair_id for entry in entries.values() if entry.target}
+    target_keys = manifest.names["target_path"] or ("target_path",)
     for pair_id, pair in manifest.pairs.items():
-        if manifest.names.find("target_path", pair) and not any(
-            e.target and e.pair_id == pair_id for e in entries.values()
-        ):
+        if any(map(pair.get, target_keys)) and pair_id not in with_target:
             findings.faults.append(f"{manifest.name}: no case with a target has the pair {pair_id!r}")
     for case, entry in entries.items():
         if entry.target and manifest.pairs and (entry.pair_id not in manifest.pairs or used[entry.pair_id] > 1):
@@ -87,42 +113,36 @@ def check_set(catalog: Geo4dCatalog, rows: list[Row], findings: Findings) -> Non
             )
         if entry.target == entry.source:
             findings.faults.append(f"{manifest.name}, case {case!r}: its target is its source")
-    if findings.is_full(manifest.source.is_repo(REPO), facts.cases):
-        findings.count(manifest.name, "cases", len(entries), facts.cases)
-        findings.count(manifest.name, "sources", len({entry.source for entry in entries.values()}), facts.sources)
-        findings.count(
-            manifest.name, "cases with a target", sum(bool(e.target) for e in entries.values()), facts.paired
-        )
-    _check_sequences(catalog, rows, findings)
-    expected = [column.name for column in COLUMNS.values() if catalog.config in column.only or column.name == "caption"]
-    if absent := [name for name in expected if all(row.get(name) is None for row in rows)]:
-        findings.notes.append(f"no case has {', '.join(absent)}")
-    read = {name for names in manifest.names.values() for name in names}
-    if keys := sorted({key for entry in entries.values() for key in entry.record} - read):
-        findings.notes.append(f"case keys that reach only `metadata`: {abbreviate(keys, 40)}")
-    extensions = manifest.names.find("extensions", manifest.document)
-    if extensions and manifest.names.find("masks", extensions) is None:
-        findings.notes.append(f"no mask is declared under the assumed names; the extensions are {extensions!r:.1000}")
+
+
+def _summarise_axes(rows: list[Row], findings: Findings) -> None:
+    """Say how many controls bear out the axes. `check_cameras` has reported those that do not."""
+    names = []
+    for row in rows:
+        source, control = (attempt(np.asarray, row.get(name)) for name in ("c2w", "control_c2w"))
+        are_poses = all(isinstance(own, np.ndarray) and own.ndim == 3 for own in (source, control))
+        if are_poses and _path_fault(row.get("trajectory"), np.asarray(source), np.asarray(control)) is None:
+            names.append(row["trajectory"])
+    findings.notes.append(
+        f"axes: {len(names):,} of {len(rows):,} controls are source @ their standard path in OpenCV's axes, "
+        f"on {len(set(names))} of the {len(PATHS)} paths"
+    )
 
 
 def _check_sequences(catalog: Geo4dCatalog, rows: list[Row], findings: Findings) -> None:
-    entries = catalog.manifest.entries.values()
-    referred = {array.reference.path for array in arrays_in(rows)}
+    manifest, maker = catalog.manifest, Cases(catalog.layout, [])
+    used = {array.reference.path for array in arrays_in(rows)} | manifest.files.opened
+    views = dict.fromkeys(view for entry in manifest.entries.values() for view in maker.views(entry) if view)
     unused: Counter[str] = Counter()
-    for folder in dict.fromkeys(path for entry in entries for path in (entry.source, entry.target) if path is not None):
+    for view in views:
         with findings.collecting():
-            sequence = catalog.sequence(folder)
-            read = {sequence.find("mapping_file"), sequence.find("caption_file")}
-            names = {*sequence.others, *sequence.png_folders} - read
-            unused.update(re.sub(r"\d+", "N", name) for name in names if f"{folder}/{name}".rstrip("/") not in referred)
-            if sequence.mapping is None and FACTS[catalog.config].time_structure != "original":
-                raise catalog.manifest.names.missing(sequence.name, "mapping_file", set(sequence.others))
+            unused.update(re.sub(r"\d+", "N", item.name) for item in view.sequence.items if item.path not in used)
+            if view.mapping_item is None and FACTS[catalog.config].time_structure != "original":
+                raise manifest.names.missing(view.name, "mapping_file", view.sequence.held(), "mapping file")
     if unused:
         listed = [f"{name} ({count})" for name, count in unused.most_common()]
         findings.notes.append(f"in sequences and used by no column: {abbreviate(listed, 20)}")
-    if catalog.config == "dycheck":
-        cut = [row["case"] for row in rows if any(array.reference.frames for array in arrays_in([row]))]
-        if cut:
-            findings.notes.append(
-                f"source and target differ in time ids, and were cut to the shared ones: {abbreviate(cut)}"
-            )
+    if cut := [row["case"] for row in rows if any(array.reference.frames for array in arrays_in([row]))]:
+        findings.notes.append(
+            f"source and target differ in time ids, and were cut to the shared ones: {abbreviate(cut)}"
+        )

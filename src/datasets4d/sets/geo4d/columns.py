@@ -65,7 +65,7 @@ COLUMNS = by_name(
     array_column("target_valid_mask", MASK, "bool", "The same for the target", only="dycheck"),
     array_column("covisible_mask", MASK, "bool", "Target pixels that the source also saw: where to score",
                  only="dycheck"),
-    array_column("depth", DEPTH, "float16", "ViPE's camera z, on the uncropped canvas and not the video's",
+    array_column("depth", DEPTH, "float16", "ViPE's camera z on the uncropped canvas; in a clip, on the video's grid",
                  axes="T h w", unit="scene", only="dynpose", coverage=UNRELATED),
     array_column("vipe_c2w", POSE, "float32", "ViPE's poses as it wrote them",
                  axes="N 4 4", unit="scene", only="dynpose", coverage=UNRELATED, assumed_dtype=True),
