@@ -127,8 +127,9 @@ def test_a_column_alone_knows_its_picture(sample):
         assert_same(alone[column], among[column])
 
 
-def test_what_cannot_be_aligned_says_so(sample):
-    rows = stream(sample, "dynpose").take(1)
+def test_what_cannot_be_aligned_says_so(editable):
+    (editable / "dynpose_eval/source/generated_1/extras/intrinsics.npz").unlink()
+    rows = stream(editable, "dynpose").take(1)
     with pytest.raises(ValueError, match="'depth' is not on the video's pixel grid"):
         Clips(rows, columns=["video", "depth"], size=(8, 8))
     with pytest.raises(ValueError, match="'depth' is not on the video's pixel grid"):

@@ -48,7 +48,8 @@ def test_a_clip_is_its_rows_window(sample, config):
     for name in clip.keys() - {"case", "start", "disparity"}:
         window = np.s_[:, 2:5] if name.startswith("tracks") else np.s_[2:4] if name.startswith("flow") else np.s_[2:5]
         timeless = name.startswith(("track_", "points", "vipe", "fsff"))
-        assert_same(clip[name], np.asarray(row[name])[... if timeless else window])
+        stored = np.asarray(row[name])[:, 6:-6] if (config, name) == ("dynpose", "depth") else np.asarray(row[name])
+        assert_same(clip[name], stored[... if timeless else window])
 
 
 def test_collate_stacks_pads_and_lists(sample):

@@ -9,6 +9,7 @@ import numpy as np
 
 from datasets4d.clips.cases import Case
 from datasets4d.clips.clip import is_array, meanings_of, with_doubts
+from datasets4d.clips.placing import can_be_placed, placed_columns
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.user_arrays import as_numpy, store
 from datasets4d.hf.feature import LazyArrayFeature
@@ -41,7 +42,11 @@ class Listing:
             rows = [_spilled(self._listed(row)) for row in stored_rows(dataset)]
         else:
             rows = [self._listed(row) for row in stored_rows(dataset)]
-        self.columns = _default_columns(rows, size) if columns is None else _named_columns(rows, as_list(columns))
+        named = None if columns is None else _named_columns(rows, as_list(columns))
+        apart = _unaligned(rows) if named is None else _unaligned(rows).intersection(named)
+        self._placed = [name for name in apart if can_be_placed((row for row, _ in rows), name)]
+        rows = [self._on_video_grid(row) for row in rows]
+        self.columns = _default_columns(rows, size) if named is None else named
         self.cases = [self._case(number, row) for number, row in enumerate(rows)]
 
     def case(self, number: int) -> Case:
@@ -49,7 +54,7 @@ class Listing:
         listed = self.cases[number]
         if self._dataset is None:
             return listed
-        case = self._case(number, self._listed(self._dataset[number]))
+        case = self._case(number, self._on_video_grid(self._listed(self._dataset[number])))
         if case.frames != listed.frames:
             raise ValueError(
                 f"The dataset's transform gave case {case.name!r} {listed.frames} frames and then {case.frames}, so "
@@ -60,6 +65,13 @@ class Listing:
     def _listed(self, row: Mapping[str, Any]) -> Listed:
         meanings = meanings_of(row, self._declared)
         return row, with_doubts(row, meanings) if self._may_be_mapped else meanings
+
+    def _on_video_grid(self, listed: Listed) -> Listed:
+        row, meanings = listed
+        arrays = placed_columns(row, self._placed)
+        if not arrays:
+            return listed
+        return {**row, **arrays}, meanings | {name: array.meaning for name, array in arrays.items() if array.meaning}
 
     def _case(self, number: int, listed: Listed) -> Case:
         row, meanings = listed
@@ -87,10 +99,14 @@ def _spilled(listed: Listed) -> Listed:
     return ({**row, **stored} if stored else row), meanings
 
 
+def _unaligned(rows: list[Listed]) -> set[str]:
+    return {name for _, meanings in rows for name, meaning in meanings.items() if not meaning.aligned}
+
+
 def _default_columns(rows: list[Listed], size: Size | None) -> list[str]:
     names = dict.fromkeys(name for row, _ in rows for name in row)
     arrays = {name for row, meanings in rows for name, value in row.items() if name in meanings or is_array(value)}
-    unaligned = {name for _, meanings in rows for name, meaning in meanings.items() if not meaning.aligned}
+    unaligned = _unaligned(rows)
     left_out = [name for name in names if size and name in unaligned]
     for name in left_out:
         warnings.warn(f"{name!r} cannot be resized with the video, so the clips leave it out", stacklevel=4)

@@ -16,6 +16,7 @@ from datasets4d.clips.clip import (
     unaligned,
     unknown_kind,
 )
+from datasets4d.clips.placing import placed_columns
 from datasets4d.kinds import Size
 from datasets4d.kinds.geometry import TRACKS
 from datasets4d.kinds.grid import as_size
@@ -95,6 +96,8 @@ def flip(clip: Mapping[str, Any]) -> Clip:
 
 
 def _transform(clip: Mapping[str, Any], warp_of: Callable[[Size], Warp]) -> Clip:
+    if placed := placed_columns(clip, clip):
+        clip = {**clip, **placed}
     meanings = meanings_of(clip)
     for name, value in clip.items():
         if name in meanings:
