@@ -36,6 +36,50 @@ def test_a_control_on_ones_own_source(sample):
     np.testing.assert_allclose(orbit[:3, 3], [-0.25, 0, 0.5 - 0.25 * 3**0.5])
 
 
+def spec_of(*operations, **more):
+    return {"num_frames": 25, "keyframes": [{"0": [{"static": {}}]}, {"24": list(operations)}], **more}
+
+
+@given(
+    st.sampled_from(["pan", "orbit"]),
+    st.sampled_from(["left", "right"]),
+    st.lists(st.integers(-400, 400), min_size=1, max_size=2),
+)
+def test_a_turn_goes_the_way_and_the_angle_that_it_says(move, side, angles):
+    forward = camera_path(spec_of(*({f"{move}_{side}": {"angle": angle}} for angle in angles)))[:, :3, 2]
+    to_the_right = np.degrees(np.unwrap(np.arctan2(forward[:, 0], forward[:, 2])))
+    sign = 1 if (move, side) in (("pan", "right"), ("orbit", "left")) else -1
+    np.testing.assert_allclose(to_the_right, np.linspace(0, sign * sum(angles), 25), atol=1e-6)
+
+
+def test_a_full_orbit_goes_round_its_centre():
+    path = camera_path(spec_of({"orbit_left": {"angle": 360, "orbit_radius": 2}}))
+    np.testing.assert_allclose(path[:, :3, 3] + 2 * path[:, :3, 2], [[0, 0, 2]] * 25, atol=1e-9)
+
+
+def test_the_mode_is_read_in_any_case_or_refused():
+    source = np.tile(np.eye(4) + 7 * np.eye(4, k=3), (25, 1, 1))
+    assert not camera_path(spec_of(mode=" Global"), source_c2w=source)[:, 0, 3].any()
+    assert camera_path(spec_of(mode="RELATIVE"), source_c2w=source)[:, 0, 3].all()
+    with pytest.raises(DataError, match=r"mode must be .*'world'"):
+        camera_path(spec_of(mode="world"), source_c2w=source)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        spec_of({"pan_left": {"angle": True}}),
+        spec_of({"pan_left": {}, "push_in": {}}),
+        spec_of(num_frames=25.5),
+        spec_of(trajectory={}),
+        {"num_frames": 2, "trajectory": {"frame_indices": [0, 1], "frame_matrices": [np.eye(4), 2 * np.eye(4)]}},
+    ],
+)
+def test_a_spec_with_two_readings_is_refused(spec):
+    with pytest.raises(DataError, match="the keyframe spec: "):
+        camera_path(spec)
+
+
 @pytest.mark.parametrize("last", [{"79": []}, {"80": [{"spin": {}}]}, {"80": [{"pan_left": {"angel": 3}}]}, 80])
 def test_a_bad_spec_is_refused(last):
     with pytest.raises(DataError, match="not a valid keyframe spec"):

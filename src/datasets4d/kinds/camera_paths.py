@@ -1,9 +1,13 @@
 """NeoVerse's camera moves, which are the controls of DynPose and SpatialVID. Axes are x right, y down, z forward."""
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from datasets4d.runtime.errors import unknown
+
+ANGLE, DISTANCE, RADIUS = 30, 0.1, 0.5  # where a keyframe spec omits them
 
 # name: (what moves, axis, sign)
 PATHS = {
@@ -22,8 +26,8 @@ PATHS = {
 }
 
 
-def move(name: str, angle: float = 30, distance: float = 0.1, orbit_radius: float = 0.5) -> np.ndarray:
-    """One operation as a (4, 4) pose. The angle is in degrees. The defaults are those of a keyframe spec."""
+def move(name: str, angle: float = ANGLE, distance: float = DISTANCE, orbit_radius: float = RADIUS) -> np.ndarray:
+    """One operation as a (4, 4) pose. The angle is in degrees."""
     pose = np.eye(4)
     if name == "static":
         return pose
@@ -37,6 +41,20 @@ def move(name: str, angle: float = 30, distance: float = 0.1, orbit_radius: floa
     if kind == "orbit":  # about the point that lies `orbit_radius` ahead
         pose[:3, 3] = orbit_radius * (np.eye(3)[2] - pose[:3, 2])
     return pose
+
+
+def net_turn(operations: Iterable[tuple[str, Mapping[str, float]]]) -> float:
+    """The most degrees by which the operations, each a name and its parameters, together turn about one axis."""
+    degrees = np.zeros(3)
+    for name, parameters in operations:
+        kind, axis, sign = PATHS.get(name, ("shift", 0, 0))
+        degrees[axis] += 0 if kind == "shift" else sign * parameters.get("angle", ANGLE)
+    return float(np.abs(degrees).max())
+
+
+def part_of(name: str, share: float, angle: float = ANGLE, distance: float = DISTANCE, **others: float) -> np.ndarray:
+    """The pose after a share, from 0 to 1, of one operation. An orbit follows its arc."""
+    return move(name, share * angle, share * distance, **others)
 
 
 def interpolate(frames: np.ndarray, poses: np.ndarray, times: np.ndarray) -> np.ndarray:
