@@ -192,8 +192,7 @@ def test_the_layout_has_the_exact_rate_whatever_the_case_of_the_name(tmp_path):
     path = write(tmp_path / "a.MP4", videos.retimed(movie, 1001 * videos.ranks(movie)))
     with Folder(str(tmp_path)).open("a.MP4") as file:
         values = MP4.describe(file).values
-    numerator, denominator = map(int, values["fps_rational"].split("/"))
-    assert values["fps"] == numerator / denominator == 40 * videos.RATE / (39 * 1001 + videos.STEP)
+    assert values["fps"] == 40 * videos.RATE / (39 * 1001 + videos.STEP)
     assert_is_sequential(lazy_video(path), path)
 
 

@@ -23,8 +23,7 @@ class Mp4(FrameFormat):
 
         index = index_of(file)
         shape = orientation_of(file.name, index.track.matrix).shape(index.shape)
-        values = {"fps": index.fps, "fps_rational": index.track.rate}
-        return Layout({"": StoredArray(shape, "uint8")}, values)
+        return Layout({"": StoredArray(shape, "uint8")}, {"fps": index.fps})
 
     def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:
         with no_fork():
