@@ -11,9 +11,9 @@ from PIL import Image
 
 from datasets4d import DataError, LazyArray
 from datasets4d.cli.demo.writers import write_mp4
-from datasets4d.formats import mp4_decoder as mp4
 from datasets4d.formats import png_decoder as png
 from datasets4d.formats.memory import decoded
+from datasets4d.formats.mp4 import decoder as mp4
 from datasets4d.formats.reference import Reference
 from tests.samples import assert_same, first, moving_frames, pyav_frames, run_python
 
@@ -79,7 +79,7 @@ def test_500_videos_under_a_limit_of_64_open_files(tmp_path):
         (tmp_path / f"videos/{number}.mp4").hardlink_to(tmp_path / "videos/0.mp4")
     script = """
 import resource, sys, datasets4d
-from datasets4d.formats.mp4_decoder import _decoders
+from datasets4d.formats.mp4.decoder import _decoders
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 rows = list(datasets4d.load_dataset(sys.argv[1], "real", split="test"))
 print(len({row["video"][1:3].tobytes() for row in rows}), len(rows), 0 < _decoders.used <= 2 << 20)

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from datasets4d import DataError, HubError
-from datasets4d.formats import mp4_checks, mp4_decoder, mp4_survey
 from datasets4d.formats.memory import decoded
 from datasets4d.formats.mp4 import MP4
-from datasets4d.formats.mp4_index import index_of
+from datasets4d.formats.mp4 import checks as mp4_checks
+from datasets4d.formats.mp4 import decoder as mp4_decoder
+from datasets4d.formats.mp4 import survey as mp4_survey
+from datasets4d.formats.mp4.index import index_of
 from datasets4d.io import Folder
 from datasets4d.io.hub_file import HubFile
 from datasets4d.runtime import process

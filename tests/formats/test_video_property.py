@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from datasets4d import DataError
-from datasets4d.formats import mp4_checks
 from datasets4d.formats.memory import decoded
+from datasets4d.formats.mp4 import checks as mp4_checks
 from tests.formats.videos import ENCODINGS, FAULTS, encoded, lazy_video, lost_packet, sequential, write
 from tests.samples import assert_same, forget
 

@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 import pytest
 
-from datasets4d.formats import mp4_decoder
 from datasets4d.formats.memory import decoded
+from datasets4d.formats.mp4 import decoder as mp4_decoder
 from datasets4d.io.files import descriptions
 from datasets4d.runtime import process
 from tests.samples import assert_same, first, run_python, stream

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datasets4d.formats.mp4_index import index_of
+from datasets4d.formats.mp4.index import index_of
 from datasets4d.formats.world.camera import read_camera
 from datasets4d.formats.world.files import Archive, WorldFiles, archives
 from datasets4d.formats.world.folder import FolderWorld

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from datasets4d.formats.mp4_headers import Bits, Count, Header, Irregular, Parser, Read, Unparsable, require
+from datasets4d.formats.mp4.headers import Bits, Count, Header, Irregular, Parser, Read, Unparsable, require
 
 HEAD_BYTES = 32  # of a NAL unit: enough for its length, and a slice header up to the picture order count
 SETTINGS_BYTES = 4 << 10  # of a parameter set or of SEI messages

@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from datasets4d.formats.memory import MEMORY_BYTES
-from datasets4d.formats.mp4_track import Track
+from datasets4d.formats.mp4.track import Track
 from datasets4d.io import File
 from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.process import no_fork

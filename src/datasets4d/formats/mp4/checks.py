@@ -11,7 +11,7 @@ from functools import partial
 from itertools import accumulate, pairwise
 from statistics import median_low
 
-from datasets4d.formats.mp4_headers import (
+from datasets4d.formats.mp4.headers import (
     Av1Parser,
     Header,
     Irregular,
@@ -22,8 +22,8 @@ from datasets4d.formats.mp4_headers import (
     Vp9Parser,
     require,
 )
-from datasets4d.formats.mp4_nal import H264Parser, HevcParser
-from datasets4d.formats.mp4_track import Track
+from datasets4d.formats.mp4.nal import H264Parser, HevcParser
+from datasets4d.formats.mp4.track import Track
 from datasets4d.io import File
 from datasets4d.io.stream import SMALL, FileStream
 

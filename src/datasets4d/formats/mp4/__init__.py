@@ -6,7 +6,7 @@ import numpy as np
 
 from datasets4d.formats.base import FrameFormat
 from datasets4d.formats.layout import Layout, StoredArray
-from datasets4d.formats.mp4_rotation import orientation_of
+from datasets4d.formats.mp4.rotation import orientation_of
 from datasets4d.formats.reference import AS_STORED, Reference
 from datasets4d.io import File, Source
 from datasets4d.runtime.process import no_fork
@@ -19,7 +19,7 @@ class Mp4(FrameFormat):
 
     def describe(self, file: File) -> Layout:
         with no_fork():
-            from datasets4d.formats.mp4_index import index_of
+            from datasets4d.formats.mp4.index import index_of
 
         index = index_of(file)
         shape = orientation_of(file.name, index.track.matrix).shape(index.shape)
@@ -27,8 +27,8 @@ class Mp4(FrameFormat):
 
     def read(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> None:
         with no_fork():
-            from datasets4d.formats.mp4_frames import read_frames
-            from datasets4d.formats.mp4_index import index_of
+            from datasets4d.formats.mp4.frames import read_frames
+            from datasets4d.formats.mp4.index import index_of
 
         with reference.open(source) as file:
             index = index_of(file)
@@ -38,7 +38,7 @@ class Mp4(FrameFormat):
 
     def warm_up(self) -> None:
         with no_fork():
-            import datasets4d.formats.mp4_frames  # noqa: F401
+            import datasets4d.formats.mp4.frames  # noqa: F401
 
 
 MP4 = Mp4()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import av
 
-from datasets4d.formats.mp4_boxes import Skeleton
+from datasets4d.formats.mp4.boxes import Skeleton
 from datasets4d.io import File
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error

@@ -11,8 +11,8 @@ from typing import Any, Self
 import av
 import numpy as np
 
-from datasets4d.formats.mp4_decoder import Decoder, Picture
-from datasets4d.formats.mp4_track import Track, probe
+from datasets4d.formats.mp4.decoder import Decoder, Picture
+from datasets4d.formats.mp4.track import Track, probe
 from datasets4d.io import File
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError

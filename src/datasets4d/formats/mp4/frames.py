@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from datasets4d.formats.memory import decoded
-from datasets4d.formats.mp4_decoder import Decoder, Picture, pause, resume
-from datasets4d.formats.mp4_headers import Irregular
-from datasets4d.formats.mp4_index import VideoIndex
-from datasets4d.formats.mp4_rotation import Orientation
-from datasets4d.formats.mp4_seeking import SeekingDecoder
-from datasets4d.formats.mp4_survey import Survey, SurveyedDecoder, survey_of
+from datasets4d.formats.mp4.decoder import Decoder, Picture, pause, resume
+from datasets4d.formats.mp4.headers import Irregular
+from datasets4d.formats.mp4.index import VideoIndex
+from datasets4d.formats.mp4.rotation import Orientation
+from datasets4d.formats.mp4.seeking import SeekingDecoder
+from datasets4d.formats.mp4.survey import Survey, SurveyedDecoder, survey_of
 from datasets4d.io import File
 from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError

@@ -7,10 +7,10 @@ from typing import Any
 
 import av
 
-from datasets4d.formats.mp4_checks import HeaderCheck, check_before
-from datasets4d.formats.mp4_decoder import REORDER, Decoder, Picture
-from datasets4d.formats.mp4_headers import Header, Irregular, require
-from datasets4d.formats.mp4_track import Track
+from datasets4d.formats.mp4.checks import HeaderCheck, check_before
+from datasets4d.formats.mp4.decoder import REORDER, Decoder, Picture
+from datasets4d.formats.mp4.headers import Header, Irregular, require
+from datasets4d.formats.mp4.track import Track
 from datasets4d.io import File
 
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import av
 
-from datasets4d.formats.mp4_boxes import Skeleton
-from datasets4d.formats.mp4_checks import check_track
-from datasets4d.formats.mp4_decoder import Decoder, padded
-from datasets4d.formats.mp4_headers import Irregular
-from datasets4d.formats.mp4_survey import BUILD, Survey, take_survey
-from datasets4d.formats.mp4_track import Track, read_track
+from datasets4d.formats.mp4.boxes import Skeleton
+from datasets4d.formats.mp4.checks import check_track
+from datasets4d.formats.mp4.decoder import Decoder, padded
+from datasets4d.formats.mp4.headers import Irregular
+from datasets4d.formats.mp4.survey import BUILD, Survey, take_survey
+from datasets4d.formats.mp4.track import Track, read_track
 from datasets4d.io import File
 from datasets4d.runtime import limits
 
