@@ -4,17 +4,18 @@ import pytest
 
 import datasets4d
 from tests.conftest import ROOT
-from tests.samples import assert_same, assert_same_rows, first, stream
+from tests.samples import assert_same, assert_same_rows, first, pyav_frames, stream
 
-V1 = ROOT / "tests/stored/v1"
+V1, V2 = ROOT / "tests/stored/v1", ROOT / "tests/stored/v2"
 RENAMED = {"flow": "motion", "disparity": "near", "tracks": "xy", "tracks_visible": "seen", "points_intrinsics": "K"}
 
 
 @pytest.fixture(autouse=True)
 def repos(hub):
-    """The two repos that the stored rows refer to."""
+    """The repos that the stored rows refer to."""
     hub.main["test/stored"], hub.commits["1" * 40] = "1" * 40, V1 / "source"
     hub.main["test/stored2"], hub.commits["2" * 40] = "2" * 40, V1 / "source2"
+    hub.main["test/stored3"], hub.commits["3" * 40] = "3" * 40, V2 / "source"
 
 
 @pytest.mark.parametrize(
@@ -75,3 +76,23 @@ def test_format_1_keeps_each_depth_on_its_grid():
     for cases in ([dynpose], datasets4d.load_from_disk(V1 / "saved_dynpose"), stream(V1 / "package", "dynpose")):
         with pytest.raises(ValueError, match="not on the video's pixel grid"):
             clip(cases, ["depth"])
+
+
+def test_format_2_keeps_a_rotated_video_as_it_was_stored():
+    stored, flow = pyav_frames(V2 / "source/videos/a.mp4"), first(V2 / "source", "real", columns="flow")["flow"][:]
+    saved = datasets4d.load_from_disk(V2 / "saved_real")
+    assert_same(saved[0]["mine"], 2 * flow)
+    for cases in (saved, stream(V2 / "package", "real")):
+        item = datasets4d.Clips(cases, columns=["video", "flow", "height"])[0]
+        assert item["height"] == 16
+        assert_same(item["video"], stored)
+        assert_same(item["flow"], flow)
+
+
+def test_format_2_keeps_the_names_of_its_cameras():
+    names = {"camera_matrix": "raw", "camera_fx": "horizontal"}
+    saved = datasets4d.load_from_disk(V2 / "saved_vista4d")
+    want = list(stream(V2 / "source", "vista4d", names=names, columns=saved.column_names))
+    assert_same(saved[0]["c2w"], datasets4d.camera_path("orbit_left", 3))
+    assert_same_rows(saved, want)
+    assert_same_rows(stream(V2 / "package", "vista4d"), want)
