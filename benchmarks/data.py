@@ -181,4 +181,4 @@ class Data:
             for number in range(sources)
             for name in list(PATHS)[:cases_each]
         ]
-        writers.write_manifest(folder, cases, {"dynamic": "dynamic"})
+        writers.write_manifest(folder, cases, {"dynamic": "dynamic"}, height=GEO4D_HW[0], width=GEO4D_HW[1])
