@@ -71,6 +71,8 @@ def test_the_mode_is_read_in_any_case_or_refused():
         spec_of({"pan_left": {"angle": True}}),
         spec_of({"pan_left": {}, "push_in": {}}),
         spec_of(num_frames=25.5),
+        spec_of(angle_unit="radians"),
+        spec_of({"pan_left": {"distance": 90}}),
         spec_of(trajectory={}),
         {"num_frames": 2, "trajectory": {"frame_indices": [0, 1], "frame_matrices": [np.eye(4), 2 * np.eye(4)]}},
     ],

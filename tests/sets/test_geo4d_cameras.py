@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from datasets4d import DataError
 from datasets4d.cli.demo import writers
-from tests.sets.tiny_geo4d import C2W, LENS, H, K, T, TinySet, W
+from tests.sets.tiny_geo4d import C2W, LENS, VIDEO, H, K, T, TinySet, W
 
 OPENGL = C2W @ np.diag([1, -1, -1, 1])
 W2C = np.linalg.inv(C2W)
@@ -101,6 +101,11 @@ def test_cameras_in_numpy_files(tiny):
         ({"distortion": {"k1": 0, "k2": 0.2}}, "lens distortion"),
         ({"dist_coeffs": [0, 0, 0.01, 0, 0]}, "lens distortion"),
         ({"camera_model": "OPENCV_FISHEYE"}, "another lens"),
+        ({"model": "SIMPLE_RADIAL", "params": [30, 15, 9, 0.1]}, "another lens"),
+        ({"params": [30, 31, 15, 9, 0.1, 0, 0, 0]}, "lens distortion"),
+        ({"D": [0.1, 0, 0, 0]}, "lens distortion"),
+        ({"frames": [{"fov": 50 + t} for t in range(T)]}, "fov changes between frames"),
+        ({"h": H, "w": W, "image_size": [H, H]}, "for pictures of 16 x 16"),
         ({"w": 2 * W, "h": 2 * H}, "for pictures of 32 x 64"),
         ({"resolution": [H, H]}, "for pictures of 16 x 16"),
         ({"intrinsics_normalized": True}, "not .fx, fy, cx, cy. in pixels"),
@@ -120,9 +125,15 @@ def test_intrinsics_that_a_pinhole_matrix_would_misstate_are_refused(tiny, state
     [
         ({"poses": C2W, "convention": "pytorch3d"}, "declared as"),
         ({"poses": C2W, "axes": "ours"}, "declared as"),
+        ({"poses": C2W, "coordinate_system": "RUF"}, "declared as"),
+        ({"poses": C2W, "source_convention": "opengl"}, "declared as"),
+        ({"poses": C2W, "type": "relative_c2w"}, "declared as"),
+        ({"poses": C2W, "frames": [{"pose_type": "w2c"}, {}, {}, {}]}, "declared as"),
+        ({"poses": C2W, "frames": [{"index": t} for t in (0, 1, 1, 3)]}, "the same frames.index"),
+        ({"poses": C2W, "frames": [{"file_path": f"{t}.png"} for t in (0, 1, 3, 4)]}, "have a gap"),
         ({"poses": C2W, "note": "These are OpenGL poses."}, "declared as"),
         ({"poses": C2W, "convention": "opencv", "coordinate_system": "opengl"}, "declared as"),
-        ({"c2w": C2W, "pose_type": "w2c"}, "called c2w and declared as w2c"),
+        ({"c2w": C2W, "pose_type": "w2c"}, "declared as w2c and called c2w"),
         ({"poses": C2W, "others": W2C}, "different poses"),
         ({"c2w": C2W, "w2c": C2W}, "different poses"),
         ({"poses": C2W.transpose(0, 2, 1)}, "frame 0 is not a pose"),
@@ -131,7 +142,7 @@ def test_intrinsics_that_a_pinhole_matrix_would_misstate_are_refused(tiny, state
 )
 def test_poses_with_two_readings_are_refused(tiny, stated, cause):
     row = tiny.row_with_cameras(LENS | {key: np.asarray(value).tolist() for key, value in stated.items()})
-    close(row["intrinsics"], K)
+    close(row["video"], VIDEO)
     with pytest.raises(DataError, match=rf"transforms\.json: .*{cause}"):
         row["c2w"][:]
 
@@ -148,6 +159,33 @@ def test_what_is_not_about_the_poses_leaves_them_alone(tiny, stated):
     close(tiny.row_with_cameras(LENS | {"c2w": C2W.tolist()} | stated)["c2w"], C2W)
 
 
+@pytest.mark.parametrize(
+    ("stated", "stored"),
+    [
+        ({"camera_convention": "OpenGL/Blender/NeRF"}, OPENGL),
+        ({"output_convention": "opengl"}, OPENGL),
+        ({"axes": {"forward": "-z", "up": "+y"}}, OPENGL),
+        ({"pose_type": "view_matrix"}, W2C),
+        ({"is_w2c": 1}, W2C),
+        ({"source_format": "blender", "paths": {"convention": "relative"}}, C2W),
+        ({"source_convention": "opengl", "camera_convention": "opencv"}, C2W),
+    ],
+)
+@pytest.mark.parametrize("place", ["file", "protocol"])
+def test_declarations_are_told_from_provenance(tiny, stated, stored, place):
+    document = {"poses": stored.tolist()}
+    (document if place == "file" else tiny.manifest["protocol"]).update(stated)
+    close(tiny.row_with_cameras(document)["c2w"], C2W)
+
+
+def test_a_lens_that_the_manifest_declares_is_refused_too(tiny):
+    tiny.manifest["protocol"]["camera"] = {"model": "fisheye"}
+    with pytest.raises(DataError, match=r"manifest\.json: it states another lens"):
+        tiny.row()["intrinsics"][:]
+
+
 def test_a_user_can_state_the_convention(tiny):
     document = LENS | {"poses": OPENGL.tolist(), "convention": "ours"}
     close(tiny.row_with_cameras(document, names={"camera_convention": "opengl"})["c2w"], C2W)
+    with pytest.raises(DataError, match="not 'opngl'"):
+        tiny.row(names={"camera_convention": "opngl"})

@@ -31,6 +31,9 @@ def tiny(tmp_path):
         ("pixels that are also seen by the source camera", Marks("covisible")),
         ("dynamic mask가 아니라 projection의 valid mask", Marks("valid")),
         ("co-visible mask이며 dynamic/background mask가 아님", Marks("covisible")),
+        ("everything but the moving objects", Marks("dynamic", True)),
+        ("the scene without moving objects", Marks("dynamic", True)),
+        ("1 - dynamic", Marks("dynamic", True)),
         ("not dynamic", None),
         ("people", None),
     ],
@@ -94,6 +97,7 @@ def test_a_video_that_is_not_black_and_white_is_no_mask(tiny, level, cause):
     [
         ({"a": {"meaning": "dynamic"}, "b": {"meaning": "dynamic"}}, "a and b are all dynamic masks"),
         ({"a": {"meaning": "dynamic or sky"}, "b": {"meaning": "sky"}}, "'a' means 'dynamic or sky'"),
+        ({"a": {"meaning": "dynamic", "inverted": True}, "b": "sky"}, "'a' means 'inverted"),
         ({"a": "sky", "b": "valid", "gone/c": "dynamic"}, "declares a dynamic mask .*gone/c"),
     ],
 )
@@ -107,6 +111,12 @@ def test_a_mask_in_doubt_is_an_error_of_its_column(tiny, masks, cause):
         row["dynamic_mask"][0]
     mended = tiny.row(rewrite=lambda entry: entry | {"masks": {"a": {"meaning": "dynamic"}, "b": {"meaning": "sky"}}})
     assert_same(mended["dynamic_mask"], MASK)
+
+
+def test_masks_must_have_the_numbers_of_their_pictures(tiny):
+    writers.write_pngs(tiny.source / "dynamic", MASK, ["2", "3", "4", "5"])
+    with pytest.raises(DataError, match=r"dynamic: it has 2\.png to 5\.png"):
+        tiny.row()["dynamic_mask"][0]
 
 
 def test_a_frames_picture_is_not_its_mask(tiny):

@@ -104,7 +104,7 @@ def test_each_case_has_its_own_size(tiny):
 
 @settings(max_examples=40)
 @given(
-    st.sampled_from(["{}.png", "frame_{:03}.PNG", "{:05}_rgb.png"]),
+    st.sampled_from(["{}.png", "frame_{:03}.PNG", "{:05}_rgb.png", "{:05}_cam0.png"]),
     st.integers(0, 1),
     st.sets(st.integers(0, 3)),
     st.data(),
@@ -158,6 +158,9 @@ STEPS, TIMES = [0, 1, 2, 3], [9, 7, 7, 2]
         ({"index": STEPS, "frame": STEPS[::-1]}, STEPS[::-1]),
         ({"source": {"motion": STEPS}, "target": {"motion": TIMES}}, TIMES),
         ({"index": STEPS, "camera": TIMES}, "found no list"),
+        ({"target_index": STEPS, "time": [0, 0.5, 1, 1.5], "shape": [4, 8, 8, 3]}, "found no list"),
+        ([{"target_frame": t, "moment": TIMES[t]} for t in (2, 0, 3, 1)], TIMES),
+        ({"source_motion_frame": TIMES[:3], "source_frame_index": STEPS}, "one for each frame"),
         ({"a": TIMES, "b": TIMES[::-1]}, "each of a, b"),
         ({"motion_frame": [0, 0.5, 1, 1.5], "rig": TIMES}, "must be a whole number"),
         ({"motion_frame": TIMES[:3]}, "has 3 frames"),
@@ -187,6 +190,8 @@ def test_times(tmp_path, mapping, times):
         ({"caption": "texts/a.txt"}, "texts/a.txt", "A walk.\n"),
         ({"caption_path": "all.json"}, "all.json", {"walk": "A walk.", "run": "A run."}),
         ({}, "walk/text/Prompt.JSON", {"text": "A walk.", "negative_prompt": "Blur."}),
+        ({"video_caption": "A walk.", "metadata": {"camera_notes": "가" * 300}}, None, None),
+        ({"caption": "walk/said"}, "walk/said", "A walk."),
         ({}, "walk/meta.json", {"caption": "A walk."}),
         ({}, "walk/transforms.json", {"caption": "A walk.", "c2w": C2W.tolist()}),
     ],

@@ -160,7 +160,7 @@ class StatedSize(NamedTuple):
     ordered: bool
 
 
-_PICTURE_WORDS = {"image", "img", "frame", "picture", "video", "rgb", "output", "px", "pixels"}
+_PICTURE_WORDS = {"image", "img", "frame", "picture", "video", "rgb", "output", "px", "pixels", "intrinsics"}
 _OTHER_GRIDS = {"depth", "mask", "masks", "crop", "sensor", "canvas", "resize", "resized"}
 
 

@@ -16,7 +16,7 @@ from datasets4d.formats.npz import NPZ
 from datasets4d.io import Location
 from datasets4d.io.files import LocalFile, read_json
 from datasets4d.io.source import inside
-from datasets4d.kinds.camera_paths import interpolate, move, net_turn, part_of
+from datasets4d.kinds.camera_paths import PATHS, interpolate, move, net_turn, part_of
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 
@@ -48,6 +48,9 @@ def _after(pose: np.ndarray, operations: Operations, share: float = 1) -> np.nda
     for name, parameters in operations:
         if any(isinstance(value, bool) or not isinstance(value, Real) for value in parameters.values()):
             raise ValueError(f"the parameters of {name} must be numbers, not {parameters!r:.200}")
+        usable = {"turn": {"angle"}, "shift": {"distance"}}.get(PATHS.get(name, "?")[0], {"angle", "orbit_radius"})
+        if parameters and name in PATHS and usable.isdisjoint(parameters):
+            raise ValueError(f"{name} takes {' and '.join(sorted(usable))}, and has only {', '.join(parameters)}")
         pose = pose @ part_of(name, share, **parameters)
     return pose
 
@@ -117,10 +120,15 @@ def camera_path(
     name = file or "the keyframe spec"
     if not isinstance(spec, Mapping) or len({"keyframes", "trajectory"} & spec.keys()) != 1:
         raise DataError(f"{name}: it needs either `keyframes` or `trajectory`, and holds {spec!r:.200}")
+    spec = {str(key).lower(): value for key, value in spec.items()}
+    if units := [key for key in spec if "unit" in key and "deg" not in str(spec[key]).lower() and "angle" in key]:
+        raise DataError(f"{name}: its angles must be in degrees, and {units[0]} is {spec[units[0]]!r:.200}")
     mode = str(spec.get("mode") or "relative").strip().lower()
     if mode not in ("relative", "global"):
         raise DataError(f"{name}: its mode must be `relative` or `global`, not {spec['mode']!r:.200}")
-    with as_data_error(name, "not a valid keyframe spec", ValueError, TypeError, KeyError, AttributeError, IndexError):
+    with as_data_error(
+        name, "not a valid keyframe spec", ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError
+    ):
         last = float(spec.get("num_frames", _SPEC_FRAMES)) - 1
         if not last.is_integer():
             raise ValueError(f"num_frames must be a whole number, not {spec['num_frames']!r}")

@@ -1,6 +1,7 @@
 """Cameras from a JSON, npz or npy file, found by their structure and given as OpenCV's camera to world."""
 
 import posixpath
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,10 @@ from datasets4d.formats.cameras.lenses import find_intrinsics
 from datasets4d.formats.cameras.poses import Reading, find_poses
 from datasets4d.formats.documents import (
     Fields,
+    Keys,
     PerFrame,
     columns,
+    dotted,
     is_foreign,
     is_index_key,
     is_named,
@@ -23,6 +26,7 @@ from datasets4d.formats.documents import (
     natural,
     numbers,
     order_by,
+    spelling,
     words_in,
 )
 from datasets4d.formats.memory import decoded
@@ -83,7 +87,7 @@ def _hints(reference: Reference) -> Hints:
 
 def _declared_beside(source: Source, hints: Hints) -> conventions.Convention:
     convention = conventions.Convention()
-    for path in () if hints.named("camera_convention") else hints.beside:
+    for path in hints.beside if None in conventions.chosen_by_user(hints.named("camera_convention")) else ():
         with open_sized(source, path, None) as file:
             own = conventions.declared(file.name, leaves(file.cached("json", read_json)), hints.side)
         convention = convention.over(own)
@@ -95,7 +99,7 @@ def _read(file: File, reference: Reference, source: Source, hints: Hints, genera
     if records := hints.named("camera_frames"):
         others = [keys for keys, value in fields.items() if isinstance(value, PerFrame) and keys[0] not in records]
         fields = {keys: value for keys, value in fields.items() if keys not in others}
-    order = _frame_order(fields, hints)
+    order = _frame_order(file.name, fields, hints)
 
     def attempt(find: Callable[[], Reading]) -> Reading | str:
         try:
@@ -132,19 +136,30 @@ def _fields(file: File, reference: Reference, source: Source) -> Fields:
     return fields
 
 
-def _frame_order(fields: Fields, hints: Hints) -> np.ndarray | None:
-    """The positions that put the records in the order of their stored frames: by their index, or by their picture."""
+def _frame_order(where: str, fields: Fields, hints: Hints) -> np.ndarray | None:
+    """The positions that put the records in the order of their stored frames: by their picture, or by their index."""
     named = hints.named("camera_picture")
     records = {keys: value for keys, value in sorted(fields.items()) if isinstance(value, PerFrame)}
     ours = {keys: value for keys, value in records.items() if not is_foreign(keys) and "source" not in words_in(keys)}
-    for keys, value in () if named else ours.items():
+    for keys, value in (records if named else ours).items():
+        if (is_named(keys, named) if named else _are_pictures(keys[-1], value)) and _are_distinct_names(value):
+            _require_no_gap(where, keys, value, hints)
+            return np.array(sorted(range(len(value)), key=lambda position: natural(value[position])))
+    for keys, value in ours.items():
         indices = numbers(value) if is_index_key(keys[-1]) else None
         if indices is not None and (order := order_by(indices)) is not None:
             return order
-    for keys, value in (records if named else ours).items():
-        if (is_named(keys, named) if named else _are_pictures(keys[-1], value)) and _are_distinct_names(value):
-            return np.array(sorted(range(len(value)), key=lambda position: natural(value[position])))
+        if indices is not None and spelling(keys[-1]) in ("index", "frameindex") and 1 < len(set(value)) < len(value):
+            raise DataError(f"{where}: two of its frames have the same {dotted(keys)}")
     return None
+
+
+def _require_no_gap(where: str, keys: Keys, paths: list[str], hints: Hints) -> None:
+    """Pictures that are numbered without a gap are not those of cameras that skip a number."""
+    found = [re.fullmatch(r"\D*([0-9]{1,18})\D*", posixpath.basename(path)) for path in paths]
+    own = sorted(int(number[1]) for number in found if number)
+    if hints.consecutive and len(own) == len(paths) and own[-1] - own[0] != len(own) - 1:
+        raise DataError(f"{where}: the numbers in {dotted(keys)} have a gap, and those of the pictures have none")
 
 
 def _are_pictures(key: str, values: list[Any]) -> bool:

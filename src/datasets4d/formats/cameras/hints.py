@@ -29,11 +29,17 @@ class Hints(NamedTuple):
     hw: Size | None = None  # of the pictures
     beside: tuple[str, ...] = ()  # the sequence's other documents, which may declare a convention too
     names: tuple[tuple[str, str], ...] = ()  # (role, a user's name for it)
+    consecutive: bool = False  # whether the pictures are files that are numbered without a gap
 
     def to_stored(self) -> list[str]:
         """The `names` field of a reference."""
         own = {"side": self.side, **self.convention._asdict(), "size": self.hw and f"{self.hw[0]}x{self.hw[1]}"}
-        pairs = [*own.items(), *(("beside", path) for path in self.beside), *self.names]
+        pairs = [
+            *own.items(),
+            ("consecutive", self.consecutive),
+            *(("beside", path) for path in self.beside),
+            *self.names,
+        ]
         return [f"{role}={value}" for role, value in pairs if value]
 
     @classmethod
@@ -48,6 +54,7 @@ class Hints(NamedTuple):
             (height, width) if height else None,
             tuple(value for role, value in pairs if role == "beside"),
             tuple((role, value) for role, value in pairs if role in ROLES),
+            "consecutive" in own,
         )
 
     def named(self, role: str) -> list[str]:

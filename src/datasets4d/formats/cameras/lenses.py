@@ -14,8 +14,10 @@ from datasets4d.formats.documents import (
     PerFrame,
     describe,
     dotted,
+    is_foreign,
     is_named,
     numbers,
+    side_of,
     sizes_in,
     spelling,
     words_in,
@@ -36,8 +38,11 @@ _SPELLINGS = {
 _LENS_WORDS = {"k", "ks", "intrinsic", "intrinsics", "pinhole", "params", "fxfycxcy"}
 _NOT_LENS_WORDS = {"r", "rot", "rotation", "rotations", "orientation", "depth", "inv", "inverse", "crop", "resize"}
 _NORMALISED_WORDS = {"normalized", "normalised", "ndc"}
-_DISTORTION = re.compile(r"k[1-6]|p[12]|dist|distcoeffs?|distcoefficients|radial|tangential|.*distortion.*")
-_OTHER_LENS = re.compile(r"fisheye|equirect|spherical|ortho|kannala|omni|panoram|\bmei\b")
+_DISTORTION = re.compile(
+    r"k[1-6]|p[12]|d|dist(coeffs?|coefficients|params)?|(radial|tangential)(coeffs?)?|.*distortion.*"
+)
+_ANY_LENS = re.compile("^(f[xy]|fl[xy]?|k|cameramatrix|zoom.*)$|focal|intrinsic|fov|^cameraangle")
+_OTHER_LENS = re.compile(r"fisheye|radial|equirect|spherical|ortho|kannala|omni|panoram|\bmei\b")
 
 
 class _Statement(NamedTuple):
@@ -52,9 +57,10 @@ class _Statement(NamedTuple):
 def find_intrinsics(where: str, fields: Fields, hints: Hints) -> Reading:
     """The pinhole matrices: (T, 3, 3), or (1, 3, 3) if all frames share one."""
     ours = {keys: value for keys, value in fields.items() if keys and hints.is_ours(keys)}
-    _require_pinhole(where, ours)
+    require_pinhole(where, ours)
     _require_size(where, ours, hints)
     statements = list(_statements(where, fields, hints))
+    _require_all_used(where, ours, statements)
     counts = {len(statement.values) for statement in statements} - {1}
     if len(counts) > 1:
         raise DataError(f"{where}: its intrinsics are for different numbers of frames. It holds: {describe(fields)}")
@@ -74,8 +80,23 @@ def find_intrinsics(where: str, fields: Fields, hints: Hints) -> Reading:
     return Reading(matrices, keys, "a pinhole for each frame" if counts else "one pinhole for all frames")
 
 
+def _require_all_used(where: str, fields: Fields, statements: list[_Statement]) -> None:
+    """Frames whose lens is stated in a way that is not read must not get the shared one."""
+    if any(own.part == "fx" and own.specificity > 1 for own in statements):
+        return
+    used = {own.keys for own in statements}
+    for keys, value in fields.items():
+        is_about_lens = _ANY_LENS.search(spelling(keys[-1])) and not words_in(keys) & _NOT_LENS_WORDS
+        if isinstance(value, PerFrame) and is_about_lens and keys not in used and any(own != value[0] for own in value):
+            raise DataError(
+                f"{where}: {dotted(keys)} changes between frames, and is not a focal length in pixels or a pinhole "
+                f"matrix on all of them. It holds: {describe(fields)}"
+            )
+
+
 def _statements(where: str, fields: Fields, hints: Hints) -> Iterator[_Statement]:
     chosen = hints.named("camera_intrinsics")
+    has_sensor = any("sensor" in words_in(keys) for keys in fields)  # then a focal length is in its millimetres
     by_user = {part: hints.named(f"camera_{part}") for part in FOUR}
     for keys, value in fields.items():
         named_parts = [part for part, names in by_user.items() if is_named(keys, names)]
@@ -88,6 +109,8 @@ def _statements(where: str, fields: Fields, hints: Hints) -> Iterator[_Statement
         if parts and not np.isfinite(array[stated]).all():
             raise DataError(f"{where}: every number of {dotted(keys)} must be finite")
         for_both_axes = "fx" in parts and parts["fx"] is parts.get("fy")
+        if for_both_axes and has_sensor and not named_parts:
+            continue
         for part, values in parts.items():
             if part in named_parts or not by_user.get(part):
                 per_frame = len(values) > 1 or isinstance(value, PerFrame)
@@ -108,7 +131,9 @@ def _parts(keys: Keys, value: Any, array: np.ndarray, is_chosen: bool) -> dict[s
     is_lens = is_chosen or bool(words_in(keys) & _LENS_WORDS) or spellings[0] == "fxfycxcy"
     if is_lens and array.shape[-1:] == (4,) and array.ndim <= 2 and not _is_padded_matrix(array):
         return dict(zip(FOUR, array.reshape(-1, 4).T))
-    if (array.shape[-2:] == (3, 3) and array.ndim <= 3) or (is_lens and array.shape[-1:] == (9,) and array.ndim <= 2):
+    if is_lens and array.shape[-2:] == (4, 4) and array.ndim <= 3:
+        array = array[..., :3, :3]
+    if (array.shape[-2:] == (3, 3) and array.ndim <= 3) or (array.shape[-1:] == (9,) and array.ndim <= 2):
         matrices = array.reshape(-1, 3, 3)
         stated = matrices[~np.isnan(matrices).all((1, 2))]
         is_triangular = not np.nan_to_num(stated[:, [1, 2, 2], [0, 0, 1]]).any() and (stated[:, 2, 2] == 1).all()
@@ -136,7 +161,7 @@ def _merged(where: str, statements: list[_Statement], count: int) -> np.ndarray:
     return merged
 
 
-def _require_pinhole(where: str, fields: Fields) -> None:
+def require_pinhole(where: str, fields: Fields) -> None:
     """Refuse what a 3x3 matrix in pixels cannot hold."""
     for keys, value in fields.items():
         last, text = spelling(keys[-1]), str(value[0] if isinstance(value, PerFrame) else value)[:200].lower()
@@ -144,13 +169,28 @@ def _require_pinhole(where: str, fields: Fields) -> None:
         array = numbers(value) if is_distortion or last == "pixelaspectratio" else None
         if array is not None and np.nan_to_num(array - (last == "pixelaspectratio")).any() and "removed" not in last:
             cause = "lens distortion" if is_distortion else "pixels that are not square"
-        elif words_in(keys[-1:]) & {"model", "type", "projection", "lens"} and _OTHER_LENS.search(text):
+        elif last == "params" and (own := numbers(value)) is not None and own.ndim and own[..., 4:].any():
+            cause = "lens distortion"
+        elif _names_other_lens(keys, value, text):
             cause = "another lens than a pinhole"
         elif _declares_other_units(keys, value, text):
             cause = "intrinsics that are not (fx, fy, cx, cy) in pixels"
         else:
             continue
         raise DataError(f"{where}: it states {cause} ({dotted(keys)} is {text:.80}), which `intrinsics` cannot hold")
+
+
+def _names_other_lens(keys: Keys, value: Any, text: str) -> bool:
+    if value is True:
+        return bool(_OTHER_LENS.search(keys[-1].lower()))
+    return bool(words_in(keys[-1:]) & {"model", "type", "projection", "lens"} and _OTHER_LENS.search(text))
+
+
+def may_state_lens(keys: Keys, side: str) -> bool:
+    """Whether a manifest's value may be one that `require_pinhole` refuses. There, `d` or `type` alone are not."""
+    own = words_in(keys)
+    is_about_lens = own & {"distortion", "fisheye", "lens"} or (own & {"camera", "cameras"} and own & {"model", "k1"})
+    return bool(is_about_lens) and not is_foreign(keys) and side_of(keys) in (None, side)
 
 
 def _declares_other_units(keys: Keys, value: Any, text: str) -> bool:
@@ -171,7 +211,7 @@ def _require_size(where: str, fields: Fields, hints: Hints) -> None:
         return
     sizes = sizes_in(fields)
     of_frames = [size for size in sizes if any(isinstance(side, PerFrame) for side in size.pair)]
-    for size in of_frames or sizes[:1]:
+    for size in of_frames or [size for size in sizes if len(size.keys) == len(sizes[0].keys)]:
         sides = [numbers(side) for side in size.pair]
         orders = [hints.hw] if size.ordered else [hints.hw, hints.hw[::-1]]
         if not any(all(map(_all_equal, sides, order)) for order in orders):

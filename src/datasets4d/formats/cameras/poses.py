@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datasets4d.formats.cameras import conventions
-from datasets4d.formats.cameras.conventions import C2W, Convention
+from datasets4d.formats.cameras.conventions import C2W, OTHER, Convention
 from datasets4d.formats.cameras.hints import Hints
 from datasets4d.formats.documents import Fields, Keys, describe, dotted, is_named, numbers
 from datasets4d.runtime.errors import DataError
@@ -90,14 +90,18 @@ def _convention(
     where: str, fields: Fields, keys: Keys, hints: Hints, general: Convention, *, alone: bool
 ) -> Convention:
     """The user's word wins, then the key's, the file's, and what is declared outside it."""
-    by_key = _by_key(where, keys)
-    if chosen := " ".join(hints.named("camera_convention")):
-        return conventions.named_by("names", repr(chosen), conventions.labels_in(chosen)).over(by_key)
-    in_file = conventions.declared(where, fields, hints.side)
-    if alone and by_key.over(in_file) != in_file.over(by_key):
-        raise DataError(
-            f"{where}: its poses are called {dotted(keys)} and declared as {' '.join(filter(None, in_file))}. "
-            'Say which holds with names={"camera_convention": "opencv c2w"} or the like'
-        )
-    conventions.require_no_hint(where, fields, hints.side, by_key.over(in_file))
-    return by_key.over(in_file).over(general)
+    by_key, chosen = _by_key(where, keys), conventions.chosen_by_user(hints.named("camera_convention"))
+    try:
+        in_file = conventions.declared(where, fields, hints.side)
+    except DataError:
+        if chosen == Convention():
+            raise
+        in_file = Convention()
+    stated = Convention(*(None if part == OTHER else part for part in in_file))
+    if alone and chosen.over(by_key).over(stated) != chosen.over(stated).over(by_key):
+        raise conventions.unclear(where, f"{' '.join(filter(None, stated))} and called {dotted(keys)}")
+    convention = chosen.over(by_key).over(in_file).over(general)
+    if OTHER in convention:
+        doubts = [f"{dotted(own)}={fields[own]!r:.80}" for own in fields if conventions.casts_doubt(own, fields[own])]
+        raise conventions.unclear(where, ", ".join(doubts) or "something else in a note of its manifest or sequence")
+    return convention

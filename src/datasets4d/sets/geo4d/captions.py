@@ -12,9 +12,10 @@ from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.sets.geo4d.found import Found
 from datasets4d.sets.geo4d.roles import CAPTION_WORDS, PATH_WORDS
 from datasets4d.sets.geo4d.sequence import Item, Sequence
-from datasets4d.sets.geo4d.statements import Statements
+from datasets4d.sets.geo4d.statements import Statements, as_text
 
-_ENDS_AS_A_FILE = re.compile(r"[^\n]{1,1000}\.(txt|json|md)", re.IGNORECASE)
+_ENDS_AS_A_FILE = re.compile(r"[^\n]{1,1000}\.(txt|jsonl?|md)", re.IGNORECASE)
+_MAY_BE_A_PATH = re.compile(r"[\w-][\w./-]*[./][\w-]+")
 
 
 def stated_caption(statements: Statements, role: str, sequence: Sequence) -> Found | None:
@@ -23,14 +24,15 @@ def stated_caption(statements: Statements, role: str, sequence: Sequence) -> Fou
     if found is None or not found.value.strip():
         return None
     text, is_path = found.value, not PATH_WORDS.isdisjoint(re.split("[._]", found.key.lower()))
-    if not is_path and not _ENDS_AS_A_FILE.fullmatch(text):
+    is_like_a_path = _ENDS_AS_A_FILE.fullmatch(text)
+    if not (is_path or is_like_a_path or _MAY_BE_A_PATH.fullmatch(text)):
         return found
     files = sequence.manifest.files
     path, held = files.locate(statements.where, text, [sequence.folder])
     if path in held:
         with files.open(path, held[path]) as file:
             return _read(sequence, file, path)._replace(rule=f"the file that {found.key} names")
-    if is_path or "/" in text or " " not in text:
+    if is_path or (is_like_a_path and ("/" in text or " " not in text)):
         raise DataError(f"{statements.where}: its {found.key} is the path {text!r}, and there is no such file")
     return found
 
@@ -39,7 +41,7 @@ def _as_caption(value: Any) -> str:
     (text,) = value if isinstance(value, list) else [value]
     if isinstance(text, list | dict | bool):
         raise ValueError("it must be one text")
-    return str(text)
+    return as_text(text)
 
 
 def caption_file(sequence: Sequence) -> Item | None:
@@ -66,7 +68,7 @@ def own_caption(sequence: Sequence) -> Found | None:
 
 
 def _read(sequence: Sequence, file: File, path: str) -> Found:
-    if not path.lower().endswith(".json"):
+    if not path.lower().endswith((".json", ".jsonl")):
         return Found(file.cached("text", _read_text), path, "", "the sequence's caption file")
     document = file.cached("json", read_json)
     if isinstance(document, dict):  # one file may serve many scenes

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from datasets4d.formats.cameras import C2W, CAMERAS, INTRINSICS, conventions
+from datasets4d.formats.cameras import C2W, CAMERAS, INTRINSICS, conventions, lenses
 from datasets4d.formats.cameras.hints import Hints
 from datasets4d.formats.documents import CONTROL, SOURCE, TARGET, Keys, is_foreign, leaves, side_of, words_in
 from datasets4d.runtime.errors import DataError
@@ -20,11 +20,11 @@ from datasets4d.sets.geo4d.roles import CAMERA_WORDS, LENS_WORDS, MASK_WORDS, PI
 from datasets4d.sets.geo4d.sequence import Sequence
 from datasets4d.sets.geo4d.statements import CONVERTERS, Statements, as_text
 from datasets4d.sets.geo4d.timeline import Timeline
-from datasets4d.sets.geo4d.view import Layout, Said, View, camera_names, camera_reference
+from datasets4d.sets.geo4d.view import Declared, Layout, Said, View, camera_names, camera_reference
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True)
 _FILE_WORDS = PICTURE_WORDS | CAMERA_WORDS | POSE_WORDS | LENS_WORDS | {"mapping", "depth", "fsff", "metadata", "meta"}
-_NO_PATH_WORDS = {"id", "name", "type", "model", "convention", "format", "unit", "meaning"}
+_NO_PATH_WORDS = {"id", "name", "type", "model", "convention", "format", "unit", "meaning", "caption", "description"}
 _BY_CARD = ("category", "time_structure", "camera_origin", "caption_origin")
 
 
@@ -62,20 +62,24 @@ class Cases:
             texts = ((keys, own.fields[keys]) for keys in own.keys_that(_may_mention, side))
             mentions = tuple((keys, text) for keys, text in texts if isinstance(text, str) and text)
             name = scene.value if isinstance(scene, Found) else ""
-            return self.view(Said(side, path, mentions, masks, self._convention(own, side), name))
+            return self.view(Said(side, path, mentions, masks, self._declared(own, side), name))
 
         return view(SOURCE, entry.source), None if entry.target is None else view(TARGET, entry.target)
 
-    def _convention(self, entry: Statements, side: str) -> conventions.Convention | str:
-        """What the case or else the manifest declares for a camera, or why that is not understood."""
-        convention = conventions.Convention()
-        for own in () if self.manifest.names["camera_convention"] else (entry, self.manifest.general):
-            fields = {keys: own.fields[keys] for keys in own.keys_that(conventions.is_declaration, side)}
-            try:
-                convention = convention.over(conventions.declared(self.manifest.name, fields, side))
-            except DataError as fault:
-                return str(fault)
-        return convention
+    def _declared(self, entry: Statements, side: str) -> Declared:
+        """What the case or else the manifest declares for a camera."""
+        convention, faults = conventions.Convention(), {}
+        for own in (entry, self.manifest.general):
+            fields = {keys: own.fields[keys] for keys in own.keys_that(conventions.may_concern, side)}
+            stated = attempt(conventions.declared, self.manifest.name, fields, side)
+            if not isinstance(stated, DataError):
+                convention = convention.over(stated)
+            elif not self.manifest.names["camera_convention"]:
+                faults[C2W] = str(stated)
+            fields = {keys: own.fields[keys] for keys in own.keys_that(lenses.may_state_lens, side)}
+            if fields and (fault := attempt(lenses.require_pinhole, self.manifest.name, fields)):
+                faults[INTRINSICS] = str(fault)
+        return Declared(convention, tuple(faults.items()))
 
     def outcomes(self, entry: Entry) -> dict[str, Outcome]:
         """Each wanted column that the case can have."""
@@ -157,9 +161,7 @@ class Cases:
     def _control(self, entry: Entry, timeline: Timeline, key: str) -> Outcome:
         if not isinstance(entry.control, Found):
             return entry.control
-        convention = self._convention(entry.statements, CONTROL) if key == C2W else conventions.Convention()
-        if isinstance(convention, str):
-            raise DataError(convention)
+        convention = self._declared(entry.statements, CONTROL).require(key)
         hints = Hints(CONTROL, convention, timeline.hw, (), camera_names(self.manifest.names))
         file = CAMERAS.reference(self.manifest.source.uri, entry.control.value)
         return Found(camera_reference(file, key, timeline.count, hints), entry.control.value, "", "")
@@ -176,6 +178,7 @@ class Cases:
         """The JSON object of one case's entry and pair, and of what the cases share."""
         members = _json_members({"case": entry.record, "pair": self.manifest.pairs.get(entry.pair_id or "")})
         text = "{" + ", ".join(members + self._shared_metadata(source, target)) + "}"
+        text = text if text.isascii() else text.encode(errors="backslashreplace").decode()  # half a surrogate pair
         return Found(text, self.manifest.path, "", "the case's entry, the other keys, and the mapping files")
 
     def _serialise_shared(self, source: View, target: View | None) -> list[str]:

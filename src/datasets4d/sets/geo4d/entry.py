@@ -121,6 +121,8 @@ class Entry:
         if renamed:
             own = Statements(leaves({"camera_control": declared}), names, own.where, own.file)
         texts = {keys: own.fields[keys] for _, keys in own.ranked("control_path") if isinstance(own.fields[keys], str)}
+        if isinstance(declared, str) and names["control_path"]:
+            texts = {("camera_control",): declared}
         paths = {keys: self._control_place(manifest, text) for keys, text in texts.items() if SPECS not in text}
         placed = [keys for keys, path in paths.items() if path is not None]
         placed = narrow(placed, lambda keys: "relative" not in words_in(keys), lambda keys: is_file(paths[keys] or ""))

@@ -24,7 +24,8 @@ from datasets4d.sets.geo4d.statements import Statements, as_text
 MANIFEST = "manifest.json"
 SHARED_BYTES = 4096  # a top-level value up to this size is repeated in every row's metadata
 
-_NAME_KEY = re.compile("(dataset|set|evalset|benchmark|config)(name|id)?|name|id")
+_NAME_KEY = re.compile("(dataset|set|evalset|subset|benchmark|config)(name|id)?|name|id")
+_HOLDS_NAME = re.compile(f"{_NAME_KEY.pattern}|meta|metadata|info|protocol")
 _ROOT_KEY = re.compile("(dataset|data|path)?(root|basedir|basepath)(dir|path)?")
 
 
@@ -55,7 +56,8 @@ def _read(source: Source, folder: str, children: dict[str, int]) -> tuple[str, s
 
 def _stated_set(document: Any) -> str | None:
     top = document if isinstance(document, dict) else {}
-    fields = leaves({key: value for key, value in top.items() if _NAME_KEY.fullmatch(spelling(key))})
+    fields = leaves({key: value for key, value in top.items() if _HOLDS_NAME.fullmatch(spelling(key))})
+    fields = {keys: value for keys, value in fields.items() if len(keys) <= 2}
     stated = {_set_in_name(value) for keys, value in fields.items() if _NAME_KEY.fullmatch(spelling(keys[-1]))} - {None}
     return stated.pop() if len(stated) == 1 else None
 

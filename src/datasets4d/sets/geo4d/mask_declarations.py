@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from datasets4d.formats.documents import MOST_DEPTH, SOURCE, TARGET, Keys, dotted, side_of, words, words_in
+from datasets4d.formats.documents import MOST_DEPTH, SOURCE, TARGET, Keys, dotted, side_of, spelling, words, words_in
 from datasets4d.sets.geo4d.mask_meanings import meanings_in
 from datasets4d.sets.geo4d.names import Names
 from datasets4d.sets.geo4d.roles import CAPTION_WORDS, MASK_WORDS, PATH_WORDS
 
 MOST_RECORDS = 32  # of one list. A longer one is a camera file's frames, which all say the same
+INVERTED = "inverted: true"  # which may or may not be part of the meaning that is stated beside it
 RECORD = "#"  # starts the key of a list's record
 
 _LOCATION_WORDS = PATH_WORDS | {"pattern", "template", "glob", "relpath", "subdir", "files"}
@@ -113,8 +114,12 @@ def _texts_and_flags(value: Any, keys: Keys) -> Iterator[tuple[Keys, str | bool]
     elif isinstance(value, list) and len(keys) < MOST_DEPTH:
         for number, item in enumerate(value if len(value) <= MOST_RECORDS else value[:1]):
             yield from _texts_and_flags(item, (*keys, f"{RECORD}{number}") if isinstance(item, dict) else keys)
+    elif keys and value is True and spelling(keys[-1]).removeprefix("is") in ("invert", "inverted"):
+        yield (*keys[:-1], "meaning"), INVERTED
     elif keys and isinstance(value, str | bool):
         yield keys, value
+    elif keys and isinstance(value, int) and words(keys[-1])[-1:] == ("value",) and meanings_in(keys[-1]):
+        yield (*keys[:-1], "meaning"), f"{value} = {keys[-1]}"  # as in `dynamic_value: 0`
 
 
 def _split(keys: Keys, names: Names) -> tuple[Keys, frozenset[str]]:

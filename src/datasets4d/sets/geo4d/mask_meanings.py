@@ -33,7 +33,12 @@ _TERMS = {
         COVISIBLE
     ),
 }
-_INVERTS = re.compile(r"\b(complement|inverse|inverted|negation|non|except|logical not)\b( \w+){0,2} $")
+_ALL_BUT = re.compile(
+    r"~|\b1 ?- ?(?=[a-z])|\b(everything|anything|all( pixels)?) (but|that (is|are) not)\b", re.IGNORECASE
+)
+_INVERTS = re.compile(
+    r"\b(complement|inverse|inverted|negation|non|except|excluding|without|outside|logical not)\b( \w+){0,2} $"
+)
 _DISCLAIMER = re.compile(
     r"\b(?<!logical )(not|no|nor|neither|never|isn t|unlike|rather than|instead of|unrelated to|do not"
     r"|(different|differs|distinct|separate|separately|apart|independent) (from|of))\b.*"
@@ -48,7 +53,8 @@ _ON = re.compile(r"\b(1|one|255|white|true|non-?zero)\b|[>!]=? ?0", re.IGNORECAS
 def meanings_in(text: str) -> frozenset[Marks]:
     """Each meaning that the text gives to a mask's set pixels. What it says that the mask is not counts for nothing."""
     found: set[Marks] = set()
-    text = _KOREAN_DISCLAIMER.sub(" ", text[:2000]).replace("~", " logical not ")
+    text = _KOREAN_DISCLAIMER.sub(" ", text[:2000])
+    text = _ALL_BUT.sub(" complement of ", text)
     for sentence in re.split(r"[;()]|\. |\bbut\b", re.sub("[가-힣]+", " ", text)):
         for clause in sentence.split(","):
             spoken = " ".join(words(clause))

@@ -9,7 +9,7 @@ from datasets4d.formats.npz import NPZ
 from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.geo4d.found import Found, narrow
-from datasets4d.sets.geo4d.mask_declarations import Declaration, core_of
+from datasets4d.sets.geo4d.mask_declarations import INVERTED, Declaration, core_of
 from datasets4d.sets.geo4d.mask_meanings import BY_LABEL, COVISIBLE, SKY, VALID, Marks, is_ruled_out, meanings_in
 from datasets4d.sets.geo4d.mask_places import array_in, items_at, may_hold_frames
 from datasets4d.sets.geo4d.roles import MASK_WORDS
@@ -49,6 +49,8 @@ class Masks:
         for meaning, marks in BY_LABEL.items():
             if any(name.lower() in texts for name in self.sequence.names[f"means_{meaning}"]):
                 return frozenset({marks})
+        if INVERTED in declaration.prose:
+            return frozenset()
         by_prose = frozenset(marks for text in declaration.prose for marks in meanings_in(text))
         if by_prose & {marks.opposite() for marks in by_prose}:
             return by_prose
@@ -140,7 +142,7 @@ class Masks:
         where = f"{self.sequence.name}: the mask {mask.item.name!r}"
         if mask.declaration is None or not mask.declaration.prose:
             return DataError(f"{where} is not declared to mean one thing. {_advice(what)}")
-        prose = f"{mask.declaration.prose[0]!r:.300}"
+        prose = f"{max(mask.declaration.prose, key=len)!r:.300}"
         return DataError(
             f"{where} means {prose} ({mask.declaration.file}), which is not clearly one of {', '.join(BY_LABEL)}. "
             f'If it is one, pass names={{"means_{what}": {prose}}} or the like'

@@ -6,7 +6,8 @@ from datasets4d.formats.documents import SOURCE, Keys, StatedSize, dotted, side_
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.geo4d.found import Found, attempt
-from datasets4d.sets.geo4d.statements import Statements, as_count, as_rational, as_real
+from datasets4d.sets.geo4d.sequence import Item
+from datasets4d.sets.geo4d.statements import Statements, as_count, as_rate, as_rational
 from datasets4d.sets.geo4d.view import Measured, View
 
 OWN = "the pictures' own, since the manifest does not state it"
@@ -102,13 +103,14 @@ def _is_part_of_rate(keys: Keys) -> bool:
 def rate(view: View, entry: Statements) -> Found | None:
     """Frames a second."""
     protocol = view.layout.manifest.protocol
-    if found := entry.find("fps", as_real):
+    if found := entry.find("fps", as_rate):
         return found
     if exact := exact_rate(entry, entry):
-        return exact.holding(as_real(exact.value))
-    if found := protocol.find("fps", as_real) or exact_rate(protocol, protocol):
-        return found.holding(as_real(found.value))
-    if found := view.stated(lambda own: own.find("fps", as_real), "fps"):
+        return exact.holding(as_rate(exact.value))
+    if found := protocol.find("fps", as_rate) or exact_rate(protocol, protocol):
+        return found.holding(as_rate(found.value))
+    if found := view.stated(lambda own: own.find("fps", as_rate), "fps"):
         return found
-    measured = view.measured
+    pictures = attempt(lambda: view.picture_item)
+    measured = view.measured if isinstance(pictures, Item) and not pictures.run else None
     return Found(measured.fps, measured.file, "", OWN) if isinstance(measured, Measured) and measured.fps else None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from datasets4d.formats.cameras import hints
+from datasets4d.formats.cameras import conventions, hints
 from datasets4d.io.files import LocalFile, read_json
 from datasets4d.runtime.errors import DataError, unknown
 from datasets4d.runtime.selection import as_list
@@ -57,6 +57,7 @@ class Names(dict[str, tuple[str, ...]]):
             self[role] = tuple(as_list(names)) if isinstance(names, str | list | tuple) else ()
             if not self[role] or not all(isinstance(name, str) and name for name in self[role]):
                 raise DataError(f"{where}: {role!r} needs a name or a list of names, not {names!r}")
+        conventions.chosen_by_user(self["camera_convention"])
 
     def __missing__(self, role: str) -> tuple[str, ...]:
         return ()

@@ -10,6 +10,7 @@ from datasets4d.io import File, Source
 from datasets4d.io.source import inside, join
 from datasets4d.runtime.errors import DataError
 
+NAME_BYTES = 255
 MOST_LISTINGS = 4  # with more top folders than this, one listing of the whole set takes fewer requests
 
 
@@ -104,8 +105,10 @@ class SetFiles:
 
     def at(self, path: str) -> dict[str, int]:
         """The file at a path, or else those under it."""
+        if max(map(len, path.encode(errors="replace").split(b"/"))) > NAME_BYTES or len(path) > 4 * NAME_BYTES:
+            return {}  # it is prose
         if self.source.remote:
-            size = self._remote(path).get(path) if is_file(path) else None
+            size = self._remote(path).get(path)
             return self.under(path) if size is None else {path: size}
         try:
             with self.source.open(path) as file:

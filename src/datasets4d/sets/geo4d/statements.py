@@ -1,5 +1,6 @@
 """The values of a case's entry, of the protocol or of a sequence's own document, by role."""
 
+import math
 import operator
 from collections.abc import Callable
 from fractions import Fraction
@@ -95,17 +96,24 @@ def as_real(value: Any) -> float:
     return float(Fraction(value) if isinstance(value, str) and "/" in value else value)
 
 
+def as_rate(value: Any) -> float:
+    """Frames a second."""
+    if not 0 < as_real(value) < math.inf:
+        raise ValueError("it must be a positive number")
+    return as_real(value)
+
+
 def as_text(value: Any) -> str:
     """Text, or a number as text."""
     if isinstance(value, list | dict):
         raise ValueError("it must be text")
-    return str(value)
+    return str(value).encode().decode()  # half a surrogate pair is no text
 
 
 def as_rational(value: Any) -> str:
     """Text such as `30000/1001`, also from a list of the two numbers."""
     text = "/".join(map(str, value)) if isinstance(value, list) else as_text(value)
-    as_real(text)
+    as_rate(text)
     return text
 
 

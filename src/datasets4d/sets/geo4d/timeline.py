@@ -17,6 +17,7 @@ from datasets4d.sets.geo4d.facts import FACTS
 from datasets4d.sets.geo4d.found import Found, Outcome, attempt
 from datasets4d.sets.geo4d.mask_meanings import COVISIBLE, DYNAMIC, SKY, VALID
 from datasets4d.sets.geo4d.runs import Run
+from datasets4d.sets.geo4d.times import lists_frames
 from datasets4d.sets.geo4d.view import View
 
 SOURCE_MASKS = {"dynamic_mask": DYNAMIC, "sky_mask": SKY, "valid_mask": VALID}
@@ -121,9 +122,13 @@ class Timeline:
         known = times.value if isinstance(times, Found) else None
         run.require_frames(where, self._stored_count(view), known, by_id=self.config == "dycheck")
         pictures = attempt(lambda: view.picture_item.run)
-        count_frames = isinstance(pictures, Run) and not run.has_time_ids and not pictures.has_time_ids
-        if isinstance(pictures, Run) and count_frames and {run.numbers[0], pictures.numbers[0]} == {0, 1}:
-            raise DataError(f"{where}: it starts at {run.names[0]}, and the pictures at {pictures.names[0]}")
+        # Two runs may differ in their numbers only if one counts the frames and the other has their times.
+        by_time = known in (run.numbers, getattr(pictures, "numbers", None)) and known != list(range(len(run.numbers)))
+        if isinstance(pictures, Run) and run.numbers != pictures.numbers and not (known and by_time):
+            raise DataError(
+                f"{where}: it has {run.names[0]} to {run.names[-1]}, and the pictures are "
+                f"{pictures.names[0]} to {pictures.names[-1]}"
+            )
 
     def _mask(self, view: View, name: str, what: str) -> Found | None:
         found = view.mask(what, expected=self.config in COLUMNS[name].only)
@@ -136,11 +141,7 @@ class Timeline:
     def _times(self, view: View) -> Found | None:
         """Only a source that keeps its original timing can do without a mapping."""
         keeps_timing = FACTS[self.config].time_structure == "original" and view is self.source
-        if (
-            keeps_timing
-            and not view.names[f"time_{self.config}"]
-            and not isinstance(attempt(lambda: view.times), Found)
-        ):
+        if keeps_timing and (view.mapping_item is None or not lists_frames(view.mapping)):
             return Found(INLINE.holding(np.arange(self.count)), "", "", "0 to T - 1: the set keeps the original timing")
         if view.times is None:
             return None

@@ -24,6 +24,7 @@ from datasets4d.sets.geo4d.mask_places import may_hold_frames
 from datasets4d.sets.geo4d.masks import Masks
 from datasets4d.sets.geo4d.names import Names, ambiguous
 from datasets4d.sets.geo4d.roles import CAMERA_WORDS, CAPTION_WORDS, LENS_WORDS, MASK_WORDS, PICTURE_WORDS, POSE_WORDS
+from datasets4d.sets.geo4d.runs import Run
 from datasets4d.sets.geo4d.sequence import Item, Mentions, Sequence
 from datasets4d.sets.geo4d.statements import Statements, as_count
 from datasets4d.sets.geo4d.times import find_times
@@ -33,6 +34,19 @@ _NO_PICTURE_WORDS |= {"preview", "previews", "thumbnail", "thumbnails", "origina
 _NO_CAMERA_WORDS = CAPTION_WORDS | MASK_WORDS | {"extras", "mapping", "vipe", "fsff", "original", "raw", "depth"}
 
 
+class Declared(NamedTuple):
+    """What a case and its manifest declare of one camera."""
+
+    convention: Convention
+    faults: tuple[tuple[str, str], ...]  # why its `c2w` or its `intrinsics` cannot be given
+
+    def require(self, key: str) -> Convention:
+        """The convention, unless this column has a fault."""
+        if key in dict(self.faults):
+            raise DataError(dict(self.faults)[key])
+        return self.convention
+
+
 class Said(NamedTuple):
     """All that a case's entry says of one of its sequences. Cases that say the same share one `View`."""
 
@@ -40,7 +54,7 @@ class Said(NamedTuple):
     path: str
     mentions: Mentions
     masks: tuple[Declaration, ...]
-    convention: Convention | str  # or why it is not understood
+    camera: Declared
     scene: str
 
 
@@ -244,12 +258,11 @@ class View:
 
     def camera(self, key: str, count: int | None, hw: Size | None) -> Found:
         """The reference to the poses or the intrinsics."""
-        item, convention = self._camera_item(key), self.said.convention
-        if isinstance(convention, str) and key == C2W:
-            raise DataError(convention)
+        item, convention = self._camera_item(key), self.said.camera.require(key)
         beside = tuple(own.path for own in self.sequence.documents if own != item and key == C2W)
-        convention = Convention() if isinstance(convention, str) else convention
-        hints = Hints(self.said.side, convention, hw, beside, camera_names(self.names))
+        pictures = attempt(lambda: self.picture_item.run)
+        consecutive = isinstance(pictures, Run) and pictures.is_consecutive
+        hints = Hints(self.said.side, convention, hw, beside, camera_names(self.names), consecutive)
         return self.sequence.found(
             item, camera_reference(self.sequence.reference(CAMERAS, item), key, count, hints), ""
         )
@@ -284,7 +297,7 @@ class View:
     @property
     def time_ids(self) -> Found | None:
         """What a DyCheck pair is matched by: the times, or without them the ids in the pictures' names."""
-        pictures = None if self.times else attempt(lambda: self.picture_item)
+        pictures = None if self.times or self.config != "dycheck" else attempt(lambda: self.picture_item)
         if isinstance(pictures, Item) and pictures.run and pictures.run.has_time_ids:
             return Found(pictures.run.numbers, pictures.path, "", "")
         return self.times
