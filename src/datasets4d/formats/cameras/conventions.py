@@ -127,9 +127,9 @@ def may_concern(keys: Keys, side: str) -> bool:
         return False
     if side_of(keys) not in (None, side) or words(keys[-1])[-1:] in (("source",), ("id",)):
         return False
-    return _is_declaration(keys) or bool(
-        words_in(keys) & (_CAMERA_WORDS | _CONVENTION_WORDS | _PROSE_WORDS | _KEY_WORDS)
-    )
+    if spelling(keys[-1]) == "cameracontrol":  # the card's key for its path
+        return False
+    return _is_declaration(keys) or bool(words_in(keys[-1:]) & (_PROSE_WORDS | _KEY_WORDS))
 
 
 def declared(where: str, fields: Mapping[Keys, Any], side: str) -> Convention:

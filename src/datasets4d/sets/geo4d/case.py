@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from datasets4d.formats.cameras import C2W, CAMERAS, INTRINSICS, conventions, lenses
+from datasets4d.formats.cameras.conventions import Convention
 from datasets4d.formats.cameras.hints import Hints
 from datasets4d.formats.documents import CONTROL, SOURCE, TARGET, Keys, is_foreign, leaves, side_of, words_in
 from datasets4d.runtime.errors import DataError
@@ -36,6 +37,18 @@ def _may_mention(keys: Keys, side: str) -> bool:
     if not is_ours or own & MASK_WORDS or (is_foreign(keys) and not is_kept):
         return False
     return bool(own & _FILE_WORDS) and not last & _NO_PATH_WORDS
+
+
+def _declared_in(where: str, own: Statements, side: str) -> Declared:
+    faults = {}
+    fields = {keys: own.fields[keys] for keys in own.keys_that(conventions.may_concern, side)}
+    convention = attempt(conventions.declared, where, fields, side)
+    if isinstance(convention, DataError) and not own.names["camera_convention"]:
+        faults[C2W] = str(convention)
+    fields = {keys: own.fields[keys] for keys in own.keys_that(lenses.may_state_lens, side)}
+    if fault := attempt(lenses.require_pinhole, where, fields):
+        faults[INTRINSICS] = str(fault)
+    return Declared(convention if isinstance(convention, Convention) else Convention(), tuple(faults.items()))
 
 
 class Cases:
@@ -68,18 +81,13 @@ class Cases:
 
     def _declared(self, entry: Statements, side: str) -> Declared:
         """What the case or else the manifest declares for a camera."""
-        convention, faults = conventions.Convention(), {}
-        for own in (entry, self.manifest.general):
-            fields = {keys: own.fields[keys] for keys in own.keys_that(conventions.may_concern, side)}
-            stated = attempt(conventions.declared, self.manifest.name, fields, side)
-            if not isinstance(stated, DataError):
-                convention = convention.over(stated)
-            elif not self.manifest.names["camera_convention"]:
-                faults[C2W] = str(stated)
-            fields = {keys: own.fields[keys] for keys in own.keys_that(lenses.may_state_lens, side)}
-            if fields and (fault := attempt(lenses.require_pinhole, self.manifest.name, fields)):
-                faults[INTRINSICS] = str(fault)
-        return Declared(convention, tuple(faults.items()))
+        general = self.layout.once(
+            ("camera", side), partial(_declared_in, self.manifest.name, self.manifest.general, side)
+        )
+        if not (entry.keys_that(conventions.may_concern, side) or entry.keys_that(lenses.may_state_lens, side)):
+            return general
+        own = _declared_in(self.manifest.name, entry, side)
+        return Declared(own.convention.over(general.convention), (*general.faults, *own.faults))
 
     def outcomes(self, entry: Entry) -> dict[str, Outcome]:
         """Each wanted column that the case can have."""

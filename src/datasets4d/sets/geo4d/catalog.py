@@ -1,7 +1,8 @@
 """The rows of the five geo4d configs."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Self
 
 from datasets4d.formats.unreadable import UNREADABLE
@@ -11,7 +12,7 @@ from datasets4d.sets.catalog import Catalog, LoadOptions, Row
 from datasets4d.sets.geo4d import extras
 from datasets4d.sets.geo4d.case import Cases
 from datasets4d.sets.geo4d.columns import COLUMNS
-from datasets4d.sets.geo4d.facts import FACTS
+from datasets4d.sets.geo4d.facts import FACTS, WITH_STANDARD_CONTROLS
 from datasets4d.sets.geo4d.found import Found, Outcome, attempt
 from datasets4d.sets.geo4d.manifest import Manifest
 from datasets4d.sets.geo4d.sequence import Item
@@ -72,6 +73,12 @@ class Geo4dCatalog(Catalog):
 
     def group(self, case: str) -> str:
         return self.manifest.entries[case].source
+
+    def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
+        """The cases of a source with standard controls differ in no file that a row opens."""
+        return [
+            partial(self.outcomes, [case]) for case in (cases[:1] if self.config in WITH_STANDARD_CONTROLS else cases)
+        ]
 
     def outcomes(self, cases: Sequence[str]) -> list[dict[str, Outcome]]:
         """Each selected column of each case, with its origin."""

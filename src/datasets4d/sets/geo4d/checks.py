@@ -15,13 +15,12 @@ from datasets4d.sets.findings import Findings
 from datasets4d.sets.geo4d.case import Cases
 from datasets4d.sets.geo4d.catalog import Geo4dCatalog
 from datasets4d.sets.geo4d.columns import COLUMNS
-from datasets4d.sets.geo4d.facts import FACTS, REPO
+from datasets4d.sets.geo4d.facts import FACTS, REPO, WITH_STANDARD_CONTROLS
 from datasets4d.sets.geo4d.found import attempt
 from datasets4d.sets.geo4d.manifest import Manifest
 from datasets4d.sets.geo4d.origins import origins
 
 TOLERANCE = 1e-3
-WITH_STANDARD_CONTROLS = ("dynpose", "spatialvid")
 _OTHER_CONVENTIONS = (Convention(OPENGL, C2W), Convention(OPENCV, W2C), Convention(OPENGL, W2C))
 _relative = cache(camera_path)
 

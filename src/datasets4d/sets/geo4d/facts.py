@@ -16,16 +16,17 @@ class Facts:
     sources: int
     cases: int
     paired: int
-    pictures: str
+    has_pngs: bool
 
 
 FACTS = {
-    "camxtime": Facts("multi_view_novel_time", "retimed", "grid", "original", 31, 217, 217, "mp4"),
-    "dycheck": Facts("multi_view", "synchronized", "capture", "generated", 20, 20, 13, "png"),
-    "dynpose": Facts("monocular", "original", "reconstruction", "original", 377, 4524, 0, "mp4"),
-    "spatialvid": Facts("monocular", "subsampled", "reconstruction", "generated", 200, 2400, 0, "png"),
-    "vista4d": Facts("monocular", "original", "designed", "original", 51, 110, 0, "mp4"),
+    "camxtime": Facts("multi_view_novel_time", "retimed", "grid", "original", 31, 217, 217, False),
+    "dycheck": Facts("multi_view", "synchronized", "capture", "generated", 20, 20, 13, True),
+    "dynpose": Facts("monocular", "original", "reconstruction", "original", 377, 4524, 0, False),
+    "spatialvid": Facts("monocular", "subsampled", "reconstruction", "generated", 200, 2400, 0, True),
+    "vista4d": Facts("monocular", "original", "designed", "original", 51, 110, 0, False),
 }
+WITH_STANDARD_CONTROLS = ("dynpose", "spatialvid")
 PATTERNS = ("backward", "zigzag", "slowmo", "fastmo", "bullettime_early", "bullettime_mid", "bullettime_late")
 
 CARD_TEXT = """\

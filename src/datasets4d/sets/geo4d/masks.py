@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from datasets4d.formats.documents import TARGET, spelling
+from datasets4d.formats.documents import TARGET, spelling, words
 from datasets4d.formats.mask_files import MASK_NPY, MASK_VIDEO
 from datasets4d.formats.npz import NPZ
 from datasets4d.runtime.cache import cached_property
@@ -72,7 +72,7 @@ class Masks:
         by_name = next(filter(None, map(core_of, [array or "", *reversed(item.name.split("/"))])), "")
         cores = {core_of(own.label) for own in by_path} or {by_name}
         by_label = [own for own in self._items if not own.paths and not cores.isdisjoint(_cores_of(own))]
-        return by_path + [own for own in by_label if _is_named_as_mask(item) or self._meanings(own)]
+        return by_path + [own for own in by_label if _is_named_as_mask(item) or self._meanings(own) or _is_listed(own)]
 
     def _mask(self, item: Item, array: str | None) -> Mask | None:
         """The item as a mask, or None if nothing says that it is one."""
@@ -159,6 +159,11 @@ class Masks:
 
 def _advice(what: str) -> str:
     return f'Say which it is with rewrite=lambda entry: entry | {{"masks": {{"<path>": {{"meaning": "{what}"}}}}}}'
+
+
+def _is_listed(declaration: Declaration) -> bool:
+    """Whether it is one of an object of masks, so that its label is a mask's whatever it means."""
+    return bool(core_of(declaration.label) and MASK_WORDS.intersection(words(declaration.key)))
 
 
 def _is_for(declaration: Declaration, array: str | None) -> bool:

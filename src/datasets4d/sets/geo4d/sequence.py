@@ -37,12 +37,8 @@ class Item(NamedTuple):
     name: str  # the same within the sequence, with a `*` for a run's number if the folder holds several
     words: frozenset[str]  # of that name and of the key that mentions it, without the sequence's own name
     mentioned: bool  # whether the case's entry gives its path
-    run: Run | None = None
-
-    @property
-    def suffix(self) -> str:
-        """Such as `.npz`, in lower case."""
-        return ".png" if self.run else posixpath.splitext(self.path)[1].lower()
+    suffix: str  # such as `.npz`, in lower case
+    run: Run | None
 
     @property
     def is_extra(self) -> bool:
@@ -138,7 +134,8 @@ class Sequence:
         own = posixpath.basename(posixpath.splitext(self.path)[0] if is_file(self.path) else self.folder)
         if len(own) > 1 and not PICTURE_WORDS.issuperset(words(own)):  # a scene may be called `sky-diving`
             text = re.sub(rf"(?<![^\W_]){re.escape(own)}(?![^\W_])", " ", text) if own in text else text
-        return Item(path, name, frozenset(words(" ".join([text, *keys]))), bool(keys), run)
+        suffix = ".png" if run else posixpath.splitext(path)[1].lower()
+        return Item(path, name, frozenset(words(" ".join([text, *keys]))), bool(keys), suffix, run)
 
     def held(self) -> str:
         """What the sequence holds, for a message."""

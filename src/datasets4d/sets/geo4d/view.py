@@ -1,6 +1,7 @@
 """One camera's view of a scene: which of a sequence's files are its pictures, cameras, masks, times and caption."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from datasets4d.formats.cameras import C2W, CAMERAS
@@ -85,7 +86,10 @@ class Layout:
 def camera_reference(file: Reference, key: str, count: int | None, hints: Hints) -> Reference:
     """The poses or intrinsics in a camera file."""
     shape = None if count is None else [count, *((4, 4) if key == C2W else (3, 3))]
-    return file.replace(key=key, shape=shape, dtype="float64", grid=Grid(hw=hints.hw), names=hints.to_stored())
+    return file.replace(key=key, shape=shape, dtype="float64", grid=Grid(hw=hints.hw), names=_stored(hints))
+
+
+_stored = lru_cache(256)(Hints.to_stored)  # thousands of controls have the same hints
 
 
 def camera_names(names: Names) -> tuple[tuple[str, str], ...]:
@@ -137,12 +141,11 @@ class View:
             found = [item for item in sequence.items if item.run or item.suffix == ".mp4"]
             found = [item for item in found if _is_mentioned_as_pictures(item) or not item.words & _NO_PICTURE_WORDS]
             found = [item for item in found if self._is_no_mask(item)]
-        is_png = FACTS[self.config].pictures == "png"
         found = narrow(
             found,
             _is_mentioned_as_pictures,
             lambda item: item.run is None or len(item.run.names) > 1,
-            lambda item: bool(item.run) == is_png,
+            lambda item: bool(item.run) == FACTS[self.config].has_pngs,
             lambda item: item.run is None or self._header(item).is_colour,
             lambda item: item.words and item.words <= PICTURE_WORDS | {"frame"},
         )
