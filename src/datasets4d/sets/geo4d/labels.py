@@ -8,6 +8,7 @@ from datasets4d.sets.geo4d.entry import CONTROLS, Entry
 from datasets4d.sets.geo4d.facts import PATTERNS
 from datasets4d.sets.geo4d.found import Found
 from datasets4d.sets.geo4d.paths import is_file
+from datasets4d.sets.geo4d.roles import CAMERA_WORDS
 from datasets4d.sets.geo4d.statements import Statements, as_text
 
 _PART_OF_A_SCENE = re.compile(
@@ -50,7 +51,7 @@ def trajectory(entry: Entry) -> Found | None:
         return found
     folder, file = posixpath.split(entry.control_file)
     stem = posixpath.splitext(file)[0]
-    is_generic = words(stem) in (("transforms",), ("cameras",), ("camera",)) or file in own.names["camera_file"]
+    is_generic = CAMERA_WORDS.issuperset(words(stem) or [stem]) or file in own.names["camera_file"]
     return Found(posixpath.basename(folder) if is_generic else stem, own.file, "", "the control's path")
 
 
