@@ -5,7 +5,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from datasets4d.formats.lzf import PADDING, inflate, unshuffle
+from datasets4d.formats.lzf import PADDING, inflate, inflate_two, unshuffle
+from tests.conftest import ROOT
+from tests.samples import run_python
 
 GUARD = 64
 
@@ -83,6 +85,32 @@ def test_damage_is_refused_exactly_when_the_format_is_broken(data, changes, cut)
 def test_noise_stays_in_bounds(stream, size, junk):
     want = bytewise(stream)
     assert guarded(stream, size, junk) == (want if want is not None and len(want) == size else None)
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 2**32), st.integers(0, 3))
+def test_two_streams_at_once_are_each_as_alone(seed, flips):
+    rng, size = np.random.default_rng(seed), 40_000
+    streams = []
+    for _ in range(2):
+        runs = [rng.integers(0, 9, rng.integers(1, 40), np.uint8).tobytes() * rng.integers(1, 9) for _ in range(900)]
+        stream = np.frombuffer(by_h5py(b"".join(runs).ljust(size)[:size]), np.uint8).copy()
+        stream[rng.integers(0, len(stream), flips)] = rng.integers(0, 256, flips)
+        streams.append(stream)
+    memory = np.full((2, size + PADDING + 2 * GUARD), 0xAB, np.uint8)
+    sources = tuple(np.pad(stream, (0, PADDING), constant_values=255) for stream in streams)
+    targets = tuple(own[GUARD:-GUARD] for own in memory)
+    are_whole = inflate_two(sources, tuple(map(len, streams)), targets, size)
+    assert (memory[:, :GUARD] == 0xAB).all() and (memory[:, -GUARD:] == 0xAB).all()
+    for stream, target, is_whole in zip(streams, targets, are_whole):
+        want = bytewise(stream.tobytes())
+        assert is_whole == (want is not None and len(want) == size)
+        assert not is_whole or target[:size].tobytes() == want
+
+
+def test_a_cpu_without_avx2_decodes_alike():
+    code = "from tests.formats.test_lzf import *; test_every_short_distance_and_length(); print('alike')"
+    assert "alike" in run_python("-c", code, env={"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, cwd=ROOT)
 
 
 def test_buffers_without_padding_are_refused():

@@ -22,6 +22,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return dispatcher
 
 
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A step of a kernel, which is compiled as a part of each kernel that calls it."""
+    return numba.njit(inline="always", error_model="numpy")(function)
+
+
 class _NoForkWhileCompiling(event.Listener):
     """A child that inherited numba's compiler lock from another thread would hang on its first kernel."""
 

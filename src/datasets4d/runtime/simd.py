@@ -11,7 +11,8 @@ types = numba.types
 intrinsic: Any = numba.extending.intrinsic  # its hints count the typing context, which callers do not pass
 
 
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
+def pointer_to(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
+    """In an intrinsic, the address of an array's item as a pointer to another type."""
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
@@ -21,8 +22,8 @@ def _copier(width: int) -> Callable[..., None]:
     def copy(_: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             vector = ir.VectorType(ir.IntType(8), width)
-            loaded = builder.load(_pointer(context, builder, source, values[2], values[3], vector), align=1)
-            builder.store(loaded, _pointer(context, builder, target, values[0], values[1], vector), align=1)
+            loaded = builder.load(pointer_to(context, builder, source, values[2], values[3], vector), align=1)
+            builder.store(loaded, pointer_to(context, builder, target, values[0], values[1], vector), align=1)
             return context.get_dummy_value()
 
         return types.void(target, types.int64, source, types.int64), generate
@@ -39,32 +40,6 @@ def load64(_: Any, source: Any, start: Any) -> Any:
     """Eight bytes as a little-endian int64."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, source, values[0], values[1], ir.IntType(64)), align=1)
+        return builder.load(pointer_to(context, builder, source, values[0], values[1], ir.IntType(64)), align=1)
 
     return types.int64(source, types.int64), generate
-
-
-@intrinsic
-def fill32(_: Any, target: Any, to: Any, word: Any) -> Any:
-    """Store an int64 four times in a row."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(64), 4)
-        words = ir.Constant(vector, None)
-        for lane in range(4):
-            words = builder.insert_element(words, values[2], ir.Constant(ir.IntType(32), lane))
-        builder.store(words, _pointer(context, builder, target, values[0], values[1], vector), align=1)
-        return context.get_dummy_value()
-
-    return types.void(target, types.int64, types.int64), generate
-
-
-@intrinsic
-def store64(_: Any, target: Any, to: Any, word: Any) -> Any:
-    """Store an int64."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _pointer(context, builder, target, values[0], values[1], ir.IntType(64)), align=1)
-        return context.get_dummy_value()
-
-    return types.void(target, types.int64, types.int64), generate
