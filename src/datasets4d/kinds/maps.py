@@ -29,10 +29,11 @@ class Map(Kind):
     def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
         if warp.size == warp.box and not warp.mirror:
             return _box(values, warp).copy()
-        rows, columns = warp.source_pixels()
-        count, height, width, *channels = values.shape
-        flat = np.ascontiguousarray(values).reshape(count, height * width, *channels)
-        return flat.take(rows[:, None] * width + columns, axis=1)
+        return _resample().take_pixels(values, *warp.source_pixels())
+
+    def warm_up(self) -> None:
+        for unit in ("u1", "u2", "u4"):
+            Map.thumbnails(self, np.zeros((1, 1, 1), unit), (1, 2))
 
     def thumbnails(self, values: np.ndarray, size: Size) -> np.ndarray:
         """The frames at `size`, for drawing: the values keep their unit."""
@@ -113,7 +114,7 @@ class Flow(Map):
         return Palette(lambda frame, valid: colours.flow_colours(frame, scale, valid), note, colours.flow_key)
 
     def warm_up(self) -> None:
-        _resample()
+        self.warp(np.zeros((1, 1, 1, 2), np.float16), Warp.resize((1, 1), (1, 2)))
 
 
 class Points(Map):

@@ -1,11 +1,13 @@
 """Pixels onto another grid. Every function takes and returns a stack of frames."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
-from datasets4d.runtime.jit import kernel
+from datasets4d.runtime.jit import inlined, kernel
 from datasets4d.runtime.threads import parallel_map
+from datasets4d.runtime.vectors import add_weighted, full16, full64, store
 
 HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)  # NumPy converts float16 slowly
 
@@ -21,27 +23,52 @@ def _taps(before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
     return first, (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
+@inlined
+def _blend_rows(picture: np.ndarray, first: int, weights: np.ndarray, line: np.ndarray) -> None:
+    """The weighted sum of the rows from `first` on."""
+    width, values = len(line), picture[first:].reshape(-1)
+    for x in range(0, width - 63, 64):
+        total = full64(np.float32(0))
+        for tap in range(len(weights)):
+            total = add_weighted(total, weights[tap], values, tap * width + x)
+        store(line, x, total)
+    for x in range(width - width % 64, width):
+        line[x] = 0
+        for tap in range(len(weights)):
+            line[x] += weights[tap] * np.float32(values[tap * width + x])
+
+
 @kernel
 def _filter(
     picture: np.ndarray, top: np.ndarray, down: np.ndarray, left: np.ndarray, across: np.ndarray, out: np.ndarray,
     bias: float,
 ) -> None:  # fmt: skip
-    """`picture` is (H, W * 3). Rows are blended first, since whole rows vectorise."""
-    line = np.empty(picture.shape[1], np.float32)
-    for y in range(len(out)):
-        line[:] = 0
-        for tap in range(down.shape[1]):
-            row, weight = picture[top[y] + tap], down[y, tap]
-            for x in range(len(line)):
-                line[x] += weight * np.float32(row[x])
-        for x in range(out.shape[1]):
-            red = green = blue = np.float32(bias)
-            window, weights = line[3 * left[x] :], across[x]
-            for tap in range(len(weights)):
-                red += weights[tap] * window[3 * tap]
-                green += weights[tap] * window[3 * tap + 1]
-                blue += weights[tap] * window[3 * tap + 2]
-            out[y, x, 0], out[y, x, 1], out[y, x, 2] = red, green, blue
+    """`picture` is (H, W * 3) and `out` is (h, w * 3).
+
+    Rows are blended first, since whole rows vectorise. Four are then interleaved, so that one vector holds the same
+    pixel of each, and the blend along them vectorises too.
+    """
+    width, new_width, last = picture.shape[1], out.shape[1], len(out) - 1
+    lines, new_lines = np.empty((4, width), np.float32), np.empty((4, new_width), out.dtype)
+    before, after = np.zeros(4 * width + 4, np.float32), np.empty(4 * new_width + 4, np.float32)  # 12 lanes of 16 count
+    for y in range(0, len(out), 4):
+        for row in range(4):
+            _blend_rows(picture, top[min(y + row, last)], down[min(y + row, last)], lines[row])
+        a, b, c, d = lines[0], lines[1], lines[2], lines[3]
+        for x in range(width):
+            before[4 * x], before[4 * x + 1], before[4 * x + 2], before[4 * x + 3] = a[x], b[x], c[x], d[x]
+        for x in range(len(left)):
+            pixels = full16(np.float32(bias))
+            for tap in range(across.shape[1]):
+                pixels = add_weighted(pixels, across[x, tap], before, 12 * (left[x] + tap))
+            store(after, 12 * x, pixels)
+        e, f, g, h = new_lines[0], new_lines[1], new_lines[2], new_lines[3]
+        for x in range(new_width):
+            e[x], f[x], g[x], h[x] = after[4 * x], after[4 * x + 1], after[4 * x + 2], after[4 * x + 3]
+        for row in range(min(4, len(out) - y)):
+            target, new_line = out[y + row], new_lines[row]
+            for x in range(new_width):
+                target[x] = new_line[x]
 
 
 def filter_pictures(frames: np.ndarray, hw: tuple[int, int]) -> np.ndarray:
@@ -51,7 +78,7 @@ def filter_pictures(frames: np.ndarray, hw: tuple[int, int]) -> np.ndarray:
     flat = np.ascontiguousarray(frames, np.uint8 if exact else np.float32).reshape(count, height, width * 3)
     out = np.empty((count, *hw, 3), flat.dtype)
     taps = (*_taps(height, hw[0]), *_taps(width, hw[1]))
-    parallel_map(lambda at: _filter(flat[at], *taps, out[at], 0.5 * exact), range(count))
+    parallel_map(lambda at: _filter(flat[at], *taps, out[at].reshape(hw[0], -1), 0.5 * exact), range(count))
     return out.astype(frames.dtype, copy=False)
 
 
@@ -93,14 +120,47 @@ def to_video_grid(frames: np.ndarray, hw: tuple[int, int], rows: np.ndarray, col
 
 @lru_cache(16)
 def _scaled_halves(factor: float) -> np.ndarray:
+    """The bits of each float16 times the factor, by its own bits."""
+    if factor == 1:
+        return np.arange(1 << 16, dtype=np.uint16)
     with np.errstate(over="ignore", invalid="ignore"):
-        return (HALVES * np.float32(factor)).astype(np.float16)
+        return (HALVES * np.float32(factor)).astype(np.float16).view(np.uint16)
+
+
+@kernel
+def _look_up(pairs: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+    for at in range(len(pairs)):
+        pairs[at, 0], pairs[at, 1] = first[pairs[at, 0]], second[pairs[at, 1]]
 
 
 def scale_vectors(vectors: np.ndarray, factors: tuple[float, float]) -> None:
-    """Multiply the two numbers of the last axis, in place."""
+    """Multiply the two numbers of the last axis of a C-contiguous array, in place."""
+    if factors == (1, 1):
+        return
+    if vectors.dtype == np.float16:
+        _look_up(vectors.reshape(-1, 2).view(np.uint16), *map(_scaled_halves, factors))
+        return
     for axis, factor in enumerate(factors):
-        if factor != 1 and vectors.dtype == np.float16:
-            vectors[..., axis] = _scaled_halves(factor).take(vectors[..., axis].view(np.uint16))
-        elif factor != 1:
-            vectors[..., axis] *= factor
+        vectors[..., axis] *= factor
+
+
+@kernel
+def _take(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(out)):
+        for y in range(len(rows)):
+            source, target = frames[at, rows[y]], out[at, y]
+            for x in range(len(columns)):
+                target[x] = source[columns[x]]
+
+
+def take_pixels(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The pixels of (T, H, W, ...) frames of any dtype at these rows and columns."""
+    out = np.empty((len(frames), len(rows), len(columns), *frames.shape[3:]), frames.dtype)
+    if out.size:
+        pixel_bytes = out[0, 0, 0, ...].nbytes
+        unit = np.dtype(f"u{math.gcd(pixel_bytes, 8)}")  # a pixel is moved as few large integers
+        units = pixel_bytes // unit.itemsize
+        places = (columns[:, None] * units + np.arange(units)).reshape(-1).astype(np.uint32)
+        source, target = (own.reshape(*own.shape[:2], -1).view(unit) for own in (np.ascontiguousarray(frames), out))
+        _take(source, rows.astype(np.uint32), places, target)
+    return out
