@@ -36,7 +36,7 @@ def test_threads_follow_the_cores_and_are_shared_out_among_workers(monkeypatch):
     finally:
         os.sched_setaffinity(0, allowed)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(4)))
-    monkeypatch.setattr("datasets4d.runtime.threads._quota", lambda: 99)
+    monkeypatch.setattr("datasets4d.runtime.ranks._quota", lambda: 99)
     for workers, share in ((2, 2), (3, 1)):
         for allotted, used in DataLoader(
             range(3), num_workers=workers, collate_fn=threads_used, multiprocessing_context="fork"

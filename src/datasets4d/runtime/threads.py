@@ -1,43 +1,30 @@
 """Threads: how many the process may use, calls side by side, and read-ahead."""
 
-import math
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from datasets4d.runtime.process import PerProcess
+from datasets4d.runtime.ranks import cores_of_rank
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 REQUESTS = 32  # Hub requests in flight, at most, in one process
+COPYING_THREADS = 4
 
 _pools: PerProcess[dict[tuple[str, int], ThreadPoolExecutor]] = PerProcess(dict)
 
 
-@cache
-def _quota() -> float:
-    """The cores that a container's CPU limit pays for."""
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(quota) / int(period))
-    return math.inf
-
-
 def cores() -> int:
-    """The threads that CPU-bound work may use: this process's share among `torchrun` ranks and DataLoader workers."""
+    """The threads that CPU-bound work may use: this process's share among a machine's ranks and DataLoader workers."""
     if chosen := os.environ.get("DATASETS4D_THREADS"):
         return max(1, int(chosen))
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     worker = worker_info()
-    sharers = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) * (worker.num_workers if worker else 1)
-    return max(1, int(min(allowed, _quota())) // sharers)
+    return max(1, cores_of_rank() // (worker.num_workers if worker else 1))
 
 
 def worker_info() -> Any:
@@ -61,8 +48,16 @@ def parallel_map(
     At most `most` calls run at once. The caller works too, and helpers that never started are dropped, so calls nest
     without deadlock or more threads.
     """
-    width = REQUESTS if remote else cores()
-    if width == 1 or len(items) < 2:
+    return _map(function, items, "network" if remote else "cpu", REQUESTS if remote else cores(), most)
+
+
+def copying_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """The same for copies between large buffers, on the few threads that fill the memory's bandwidth."""
+    return _map(function, items, "copying", min(COPYING_THREADS, cores()), None)
+
+
+def _map(function: Callable[[T], R], items: Sequence[T], purpose: str, width: int, most: int | None) -> list[R]:
+    if width == 1 or most == 1 or len(items) < 2:
         return [function(item) for item in items]
     results: dict[int, R] = {}
     todo = deque((position, function, item) for position, item in enumerate(items))
@@ -78,7 +73,7 @@ def parallel_map(
         finally:
             todo.clear()
 
-    pool = _pool("network" if remote else "cpu", width - 1)
+    pool = _pool(purpose, width - 1)
     helpers = [pool.submit(work) for _ in range(min(width, len(items), most or width) - 1)]
     try:
         work()
