@@ -10,20 +10,14 @@ import multiprocessing
 import os
 import shutil
 import sys
-import tempfile
 import uuid
 import weakref
 from pathlib import Path
 from typing import Any
 
+from datasets4d.io.temporary import temporary_folder
+
 FOLDER_NAME = "datasets4d-arrays"  # of each folder that holds such arrays, here and in a saved dataset
-
-
-def _parent_folder() -> str:
-    """/tmp is often memory, and /var/tmp is its counterpart on disk."""
-    if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK):
-        return "/var/tmp"
-    return tempfile.gettempdir()
 
 
 def _libraries() -> list[Any]:
@@ -34,7 +28,7 @@ def _libraries() -> list[Any]:
 def _run_folder(library: Any) -> Path:
     """A program and all of its workers share one random key, however they were started."""
     run = hashlib.sha256(library.current_process().authkey).hexdigest()[:24]
-    return Path(_parent_folder(), f"datasets4d-{run}").absolute()
+    return Path(temporary_folder(), f"datasets4d-{run}").absolute()
 
 
 def holds_user_arrays(source: str) -> bool:

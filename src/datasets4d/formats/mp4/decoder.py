@@ -12,6 +12,7 @@ from av.video.reformatter import VideoReformatter
 from datasets4d.formats.memory import MEMORY_BYTES
 from datasets4d.formats.mp4.track import Track
 from datasets4d.io import File
+from datasets4d.io.spill import fetched_once
 from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.process import no_fork
 
@@ -97,7 +98,7 @@ class Decoder:
             furthest = packets[min(until + REORDER, len(packets) - 1)]
             far = furthest.offset + furthest.length
             stop = min(max(far, offset + LEAST_READ), offset + MOST_READ, file.size)
-            self._start, self._data = offset, file.read(offset, max(stop, offset + length))
+            self._start, self._data = offset, fetched_once(file).read(offset, max(stop, offset + length))
 
     def _fetched(self, offset: int, length: int) -> bytes:
         start = offset - self._start
