@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datasets4d.extract.render.flow import half_bits
-from datasets4d.extract.write.lzf import compress_chunk
+from datasets4d.formats.lzf_encoder import compress_chunk
 
 # Stretches of bytes that repeat with a period, at lengths and distances around the format's limits.
 stretches = st.tuples(

@@ -7,8 +7,10 @@ import hdf5plugin
 import numpy as np
 import pytest
 
-from datasets4d import DataError
+from datasets4d import DataError, LazyArray
 from datasets4d.cli.demo.writers import write_h5, write_npz
+from datasets4d.formats.memory import decoded
+from datasets4d.formats.npz import HEADER_BYTES, NPZ
 from tests.samples import assert_same, first, run_python, write_case
 
 FLOW = np.round(np.random.default_rng(0).normal(size=(5, 30, 41, 2)), 1).astype("f2")
@@ -143,3 +145,19 @@ for config, case in [*zip(["real"] * 4, "abcd"), ("dynpose", None)]:
     lines = run_python("-c", script, tmp_path, env={"OMP_NUM_THREADS": "1"}).splitlines()
     assert len(lines) == 5
     assert all(line.startswith(str(tmp_path)) and "the limit is" in line for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "levels"), [("?", [1]), ("u1", [255]), ("u1", [3, 200]), ("f4", [0.5, -0.0]), (">i2", [9])]
+)
+def test_large_masks_stay_in_memory_packed(tmp_path, monkeypatch, dtype, levels):
+    monkeypatch.setattr("datasets4d.formats.npz.PACKED_BYTES", 1)
+    rng, mask = np.random.default_rng(0), np.zeros((9, 61, 83), dtype)
+    for frame, level in zip(mask[1:], levels * 8):
+        frame[rng.integers(30) :, : rng.integers(80)] = level
+        frame[0, 0] = levels[0]
+    np.savez_compressed(tmp_path / "mask.npz", mask=np.asfortranarray(mask) if dtype == "f4" else mask)
+    array = LazyArray(NPZ.reference(str(tmp_path), "mask.npz"))
+    for key in (3, -1, np.s_[2:7], np.s_[::-2]):
+        assert_same(array[key], mask[key])
+    assert 0 < decoded.used < HEADER_BYTES + mask.nbytes / 4

@@ -18,9 +18,9 @@ from datasets4d.extract.render.scene import Rasteriser, Scene
 from datasets4d.extract.render.surface import Backdrop, View, see, see_backdrop
 from datasets4d.extract.render.tracks import Tracks
 from datasets4d.extract.render.zbuffer import ZBuffer
-from datasets4d.extract.write.lzf import Chunk, compress_chunk
 from datasets4d.extract.write.output import DEPTH, FLOW, TRACKS, is_finished, staged
 from datasets4d.extract.write.writer import FrameFile, save_npz
+from datasets4d.formats.lzf_encoder import Chunk, compress_chunk
 from datasets4d.formats.world.world import Frame, World, open_world
 from datasets4d.runtime.threads import cores
 

@@ -1,7 +1,7 @@
 """What a file format must provide. A new one subclasses `FrameFormat` or `WholeFormat`, and joins `registry`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from datasets4d.formats.reference import Reference
 from datasets4d.io import File, Source
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError
+
+Take = Callable[[int, np.ndarray], None]  # is given a position among the frames asked for, and the values there
 
 
 class Format(ABC):
@@ -62,6 +64,7 @@ class FrameFormat(Format):
     """Frames are stored apart, so reading one costs less than reading all."""
 
     sequential = False  # whether a frame is decoded from the ones before it
+    file_per_frame = False  # whether `files` has one for each stored frame, in their order
     has_bad_frames = False  # whether published files are known to have single frames that cannot be read
 
     @abstractmethod
@@ -72,6 +75,16 @@ class FrameFormat(Format):
         limits.check_frames(reference.name, reference.shape or (-1,), reference.dtype)
 
 
+class StreamedFormat(FrameFormat):
+    """One pass of a decoder gives the frames one by one, so each can be used before the next takes any memory."""
+
+    sequential = True
+
+    @abstractmethod
+    def read_each(self, reference: Reference, source: Source, frames: Sequence[int], take: Take, *, keep: bool) -> None:
+        """Give `take` each stored frame. With `keep`, frames that are likely to be read again stay in memory."""
+
+
 class WholeFormat(Format):
     """An array is read whole."""
 
@@ -80,6 +93,10 @@ class WholeFormat(Format):
     @abstractmethod
     def load(self, reference: Reference, source: Source, *, keep: bool) -> np.ndarray:
         """The stored array. It is read-only if it is cached, as `keep` asks for, and the caller's own if not."""
+
+    def take(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> bool:
+        """Fill `out` with some stored frames, converted, if the format has a better way than `load`."""
+        return False
 
     def check_limits(self, reference: Reference) -> None:
         limits.check_array(reference.name, reference.shape or (), reference.dtype, limits.MEMBER_BYTES)

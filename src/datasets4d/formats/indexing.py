@@ -60,5 +60,7 @@ def _frames(item: Any, count: int, *, alone: bool) -> tuple[Sequence[int], Any]:
 
 def runs(frames: Sequence[int]) -> list[tuple[slice, int]]:
     """Each stretch of consecutive frames: its places in `frames`, and its first frame."""
+    if isinstance(frames, range) and frames.step == 1:
+        return [(slice(0, len(frames)), frames.start)]
     breaks = (np.flatnonzero(np.diff(frames) != 1) + 1).tolist()
     return [(slice(start, stop), frames[start]) for start, stop in pairwise([0, *breaks, len(frames)])]

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from datasets4d.formats.base import FrameFormat, WholeFormat
-from datasets4d.formats.indexing import split
+from datasets4d.formats.base import FrameFormat, StreamedFormat, Take, WholeFormat
+from datasets4d.formats.indexing import runs, split
 from datasets4d.formats.reference import Reference
 from datasets4d.formats.registry import format_of
 from datasets4d.formats.scratch import ScratchFile, holds_user_arrays
@@ -21,7 +21,6 @@ from datasets4d.io import Source
 from datasets4d.io.access import STRANGER, Access
 from datasets4d.kinds import Meaning
 from datasets4d.runtime.cache import cached_property
-from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import cores, prefetch_map
 
 BLOCK_BYTES = 16 << 20  # of decoded frames, when an array is read piece by piece
@@ -162,7 +161,8 @@ class LazyArray(NDArrayOperatorsMixin):
         return claimed[0] if claimed and claimed[0] >= 0 else self.shape[0]
 
     def __getitem__(self, key: Any) -> Any:
-        if not self.framed:
+        is_of_frames = isinstance(key, int | slice) and self.ndim >= 3  # which `read` may have a better way to
+        if not self.framed and not (is_of_frames and key != slice(None)):
             return self._slice_whole(key)
         frames, rest = split(key, self.shape)
         basic = all(item is None or item is Ellipsis or isinstance(item, int | slice) for item in rest)
@@ -186,26 +186,50 @@ class LazyArray(NDArrayOperatorsMixin):
         reference = self._measured
         if out is None:
             out = np.empty((len(frames), *self.shape[1:]), self.dtype)
-        if not isinstance(self.format, FrameFormat):
-            out[...] = self._slice_whole(np.asarray(frames, np.intp))
-        elif out.size:
-            stored = frames if reference.frames is None else [reference.frames[frame] for frame in frames]
+        if not out.size:
+            return out
+        stored = self._stored_frames(frames)
+        if isinstance(self.format, FrameFormat):
             self.format.read(reference, self.source, stored, out)
+        elif not (isinstance(self.format, WholeFormat) and self.format.take(reference, self.source, stored, out)):
+            whole = self._whole(keep=True)
+            for places, first in runs(stored):
+                out[places] = reference.converted(whole[first : first + places.stop - places.start])
         return out
 
-    def _slice_whole(self, key: Any, *, keep: bool = True) -> Any:
-        assert isinstance(self.format, WholeFormat)
+    def _stored_frames(self, frames: Sequence[int]) -> Sequence[int]:
+        stored = self.reference.frames
+        return frames if stored is None else [stored[frame] for frame in frames]
+
+    def read_each(self, frames: Sequence[int], take: Take, *, keep: bool = True) -> None:
+        """Give `take` the frames in blocks, in any order and perhaps on several threads. It must copy what it needs.
+
+        Without `keep`, nothing is held in memory for the next read.
+        """
         reference = self._measured
-        stored = self.format.load(reference, self.source, keep=keep)
-        reference.require_shape(stored.shape)
-        if not reference.convert and stored.dtype != self.dtype:
-            raise DataError(f"{reference.name}: it holds {stored.dtype}, and its row says {self.dtype}")
-        if reference.frames is not None:
+        if isinstance(self.format, StreamedFormat):
+            stored = self._stored_frames(frames)
+            self.format.read_each(reference, self.source, stored, lambda at, frame: take(at, frame[None]), keep=keep)
+        elif keep or self.framed:
+            for start, block in self.blocks(frames):
+                take(start, block)
+        else:
+            whole = np.asarray(self)
+            for start in range(0, len(frames), self.block):
+                take(start, whole[list(frames[start : start + self.block])])
+
+    def _whole(self, *, keep: bool) -> np.ndarray:
+        assert isinstance(self.format, WholeFormat)
+        stored = self.format.load(self._measured, self.source, keep=keep)
+        self._measured.require_shape(stored.shape)
+        return stored
+
+    def _slice_whole(self, key: Any, *, keep: bool = True) -> Any:
+        stored = self._whole(keep=keep)
+        if self.reference.frames is not None:
             frames, key = split(key, self.shape)
-            stored = stored[[reference.frames[frame] for frame in frames]]
-        part = stored[key]
-        if reference.convert:
-            return part == 0 if reference.convert == "zero" else part != 0
+            stored = stored[list(self._stored_frames(frames))]
+        part = self._measured.converted(stored[key])
         is_ours = stored.flags.writeable and stored.flags.carray and not keep
         return part.copy() if not is_ours and np.may_share_memory(part, stored) else part
 

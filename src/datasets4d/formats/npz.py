@@ -6,7 +6,7 @@ import tokenize
 import zipfile
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,10 +17,13 @@ from datasets4d.formats.memory import decoded
 from datasets4d.formats.reference import DEFLATE, Reference, changed, dtype_name
 from datasets4d.io import File, Source
 from datasets4d.io.names import without_suffix
+from datasets4d.io.spill import fetched_once
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.process import no_fork
 
 HEADER_BYTES = 10_016  # NumPy refuses a longer one
+PACKED_BYTES, PACKED_RATIO = 4 << 20, 8  # frames that are so large, and deflate so well, are kept compressed
 USUAL_BYTES = 256  # enough for the usual header, and a setting after it
 
 
@@ -141,20 +144,62 @@ class Npz(WholeFormat):
 
     def load(self, reference: Reference, source: Source, *, keep: bool) -> np.ndarray:
         with reference.open(source) as file:
-            if reference.crc is None or reference.frames is not None or not file.remote:
-                stored = self._stored(file, reference.key)
-                if reference.crc not in (None, stored.crc):
-                    raise changed(file)
-                reference.require_shape(stored.shape)
-                reference = reference.replace(**vars(stored))
-            member, key = _member_of(reference), reference.key or "its array"
-            array = decoded.get((file.identity, member.start))
-            if array is None:
-                array = parse(file.name, key, read_member(file, member, repr(key)))
-                if keep or file.remote:
-                    array.flags.writeable = False
-                    decoded.put((file.identity, member.start), array, member.size)
-            return array
+            reference = self._located(file, reference)
+            if keep:
+                return decoded.cached_once(_key_of(file, reference), lambda: _read_only(file, reference), _bytes_of)
+            kept = decoded.get(_key_of(file, reference))
+            return _read(file, reference) if kept is None else kept
+
+    def take(self, reference: Reference, source: Source, frames: Sequence[int], out: np.ndarray) -> bool:
+        if len(reference.shape or ()) < 3 or math.prod(reference.shape or ()) < PACKED_BYTES:
+            return False
+        with reference.open(source) as file:
+            located = self._located(file, reference)
+            member = _member_of(located)
+            if member.size < PACKED_RATIO * member.length:
+                return False
+            with no_fork():
+                from datasets4d.formats.packed_frames import PackedFrames
+
+            def pack() -> PackedFrames:
+                return PackedFrames(np.ascontiguousarray(_read(file, located)))
+
+            packed = decoded.cached_once((*_key_of(file, located), "packed"), pack, _bytes_of)
+        reference.require_shape(packed.shape)
+        stored = out if (out.dtype, None) == (packed.dtype, reference.convert) else np.empty(out.shape, packed.dtype)
+        packed.take(frames, stored)
+        if stored is not out:
+            out[...] = reference.converted(stored)
+        return True
+
+    def _located(self, file: File, reference: Reference) -> Reference:
+        """The reference with the member's place, which a row from the Hub already has."""
+        if reference.crc is not None and reference.frames is None and file.remote:
+            return reference
+        stored = self._stored(file, reference.key)
+        if reference.crc not in (None, stored.crc):
+            raise changed(file)
+        reference.require_shape(stored.shape)
+        return reference.replace(**vars(stored))
+
+
+def _key_of(file: File, reference: Reference) -> tuple[object, ...]:
+    return file.identity, _member_of(reference).start
+
+
+def _bytes_of(array: Any) -> int:
+    return array.nbytes + HEADER_BYTES
+
+
+def _read(file: File, reference: Reference) -> np.ndarray:
+    key = reference.key or "its array"
+    return parse(file.name, key, read_member(fetched_once(file), _member_of(reference), repr(key)))
+
+
+def _read_only(file: File, reference: Reference) -> np.ndarray:
+    array = _read(file, reference)
+    array.flags.writeable = False
+    return array
 
 
 def _member_of(reference: Reference) -> Member:

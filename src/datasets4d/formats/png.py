@@ -34,6 +34,7 @@ class PngFolder(FrameFormat):
     """A reference's `names` are the files in the order of their frames, and its `lengths` are their sizes."""
 
     name = "png"
+    file_per_frame = True
 
     def folder(self, source: str, path: str, sizes: Mapping[str, int], **fields: Any) -> Reference:
         """A reference to the files of a folder, given in order with their sizes."""

@@ -87,6 +87,14 @@ class Reference(NamedTuple):
                 f"{self.name}: it holds an array of shape {tuple(stored)}, and its case needs {tuple(claimed)}"
             )
 
+    def converted(self, stored: np.ndarray) -> np.ndarray:
+        """Values of an array that is read whole, as the row has them."""
+        if self.convert:
+            return stored == 0 if self.convert == "zero" else stored != 0
+        if stored.dtype != np.dtype(self.dtype):
+            raise DataError(f"{self.name}: it holds {stored.dtype}, and its row says {np.dtype(self.dtype)}")
+        return stored
+
     def require_valid(self) -> None:
         """Refuse a dtype or a choice of frames that cannot be."""
         if self.dtype not in _DTYPES:

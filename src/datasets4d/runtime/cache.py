@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -18,6 +19,7 @@ class Cache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self._state = PerProcess(self._new_state)
+        self._computing: PerProcess[WeakValueDictionary[Hashable, Any]] = PerProcess(WeakValueDictionary)
 
     def _new_state(self) -> "tuple[LRUCache[Hashable, tuple[Any, int]], threading.RLock]":
         return LRUCache(self.capacity, getsizeof=itemgetter(1)), threading.RLock()
@@ -54,6 +56,17 @@ class Cache:
             value = compute()
             self.put(key, value, size(value))
         return value
+
+    def cached_once(self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
+        """The same for a large value: while one thread computes it, the others that want it wait."""
+        value = self.get(key)
+        if value is not None:
+            return value
+        _, guard = self._state()
+        with guard:
+            lock = self._computing().setdefault(key, threading.Lock())
+        with lock:
+            return self.cached(key, compute, size)
 
 
 class cached_property(Generic[T]):

@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from datasets4d.extract.write.lzf import Chunk
+from datasets4d.formats.lzf_encoder import Chunk
 
 
 class FrameFile:

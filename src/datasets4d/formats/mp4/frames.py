@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from datasets4d.formats.base import Take
 from datasets4d.formats.memory import decoded
 from datasets4d.formats.mp4.decoder import Decoder, Picture, pause, resume
 from datasets4d.formats.mp4.headers import Irregular
@@ -56,16 +57,16 @@ class _FrameCache:
 
 
 def read_frames(
-    file: File, video: VideoIndex, orientation: Orientation | None, frames: Sequence[int], out: np.ndarray
+    file: File, video: VideoIndex, orientation: Orientation | None, frames: Sequence[int], take: Take, *, keep: bool
 ) -> None:
-    """Decode the `frames` into `out`. Without an orientation they are as stored, whatever the file asks for."""
+    """Give `take` each of the `frames`. Without an orientation they are as stored, whatever the file asks for."""
     survey = video.survey
     if survey is None and not _irregular.get(file.identity):
         try:
-            return _Read(file, video, orientation, None).fill(frames, out)
+            return _Read(file, video, orientation, None).give(frames, take, keep)
         except Irregular:
             pass  # all frames are read again, since those before the fault may have had the wrong numbers
-    _Read(file, video, orientation, survey or _late_survey(file, video)).fill(frames, out)
+    _Read(file, video, orientation, survey or _late_survey(file, video)).give(frames, take, keep)
 
 
 def _late_survey(file: File, video: VideoIndex) -> Survey:
@@ -95,29 +96,30 @@ class _Read:
         """Frames and decoders of the two ways are kept apart, since they may be numbered differently."""
         return self.file.identity, self.survey is None
 
-    def fill(self, frames: Sequence[int], out: np.ndarray) -> None:
-        cache = _FrameCache((self.identity, self.orientation), (self.video.shape[0], *out.shape[1:]), frames)
-        copies = []  # where each cached frame goes
-        places = defaultdict(list)  # the positions in `out` of each other frame
+    def give(self, frames: Sequence[int], take: Take, keep: bool) -> None:
+        shape = self.video.shape if self.orientation is None else self.orientation.shape(self.video.shape)
+        cache = _FrameCache((self.identity, self.orientation), shape, frames)
+        cache.worth &= keep
+        cached = []  # each cached frame, after its position
+        places = defaultdict(list)  # the positions of each other frame
         for position, frame in enumerate(frames):
             if (pixels := cache.get(frame)) is None:
                 places[frame].append(position)
             else:
-                copies.append((out[position], pixels))
-        parallel_map(lambda pair: np.copyto(*pair), copies)
+                cached.append((position, pixels))
+        parallel_map(lambda pair: take(*pair), cached)
         if places:
-            self._decode(places, out, cache)
+            self._decode(places, take, cache)
 
-    def _decode(self, places: dict[int, list[int]], out: np.ndarray, cache: _FrameCache) -> None:
+    def _decode(self, places: dict[int, list[int]], take: Take, cache: _FrameCache) -> None:
         wanted = sorted(places)
         decoder = resume(self.identity, wanted[0]) or self._new_decoder(wanted)
         try:
             for frame, picture in zip(wanted, decoder.frames(self.file, wanted)):
-                first, *others = places[frame]
-                out[first] = self._shown(frame, picture)
-                for position in others:
-                    out[position] = out[first]
-                cache.put(frame, out[first])
+                pixels = self._shown(frame, picture)
+                for position in places[frame]:
+                    take(position, pixels)
+                cache.put(frame, pixels)
         except BaseException:
             decoder.close()
             raise
