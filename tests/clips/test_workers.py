@@ -167,8 +167,7 @@ json.dump(seen, open(f"{sys.argv[2]}/{rank}.json", "w"))
     assert hub.reset()["requests"] <= alone
 
 
-def test_a_collate_of_ones_own_may_keep_items_that_were_decoded_into_a_batch(sample, monkeypatch):
-    monkeypatch.setattr(shared_memory, "LEAST_BYTES", 1)
+def test_a_collate_of_ones_own_may_keep_items_that_were_decoded_into_a_batch(sample):
     clips, kept = Clips(stream(sample, "real", cases="a_full"), 2, hop=1, columns=["video", "flow", "disparity"]), []
 
     def keeping(items):

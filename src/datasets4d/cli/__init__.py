@@ -14,6 +14,7 @@ COMMANDS = {
     "info": "List a source's configs, cases, columns and sizes.",
     "show": "Draw one case as a contact sheet or a video.",
     "check": "Test a source against its format. The exit status is 1 on any fault.",
+    "cache": "Show the frame cache, clear it, or fill it ahead of a run with the frames of a source.",
     "build": "Write the hub package of whichever configs the sources hold.",
     "extract": "Compute ground-truth depth, flow and tracks from 4DCodeBench's synthetic worlds.",
 }

@@ -10,10 +10,10 @@ from datasets4d.sets.catalog import LoadOptions, Rewrite
 from datasets4d.sets.registry import all_configs, configs_in
 
 
-def add_source(parser: argparse.ArgumentParser) -> None:
+def add_source(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     """SOURCE, and the options that say how to read it."""
     about = "a folder, a Hub repo (org/name or org/name@revision), or a hub package"
-    parser.add_argument("source", metavar="SOURCE", help=about)
+    parser.add_argument("source", nargs="?" if optional else None, metavar="SOURCE", help=about)
     parser.add_argument("--extra", action="append", metavar="SOURCE", help="more files for `real` and `synthetic`")
     parser.add_argument("--root", metavar="DIR", help="a local copy of the files that a hub package refers to")
     add_names(parser)

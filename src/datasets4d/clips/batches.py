@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from datasets4d.clips.clip import meaning_of
+from datasets4d.clips.handover import Batch
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.stacking import stack_column
 from datasets4d.kinds import Meaning
@@ -37,7 +38,7 @@ def _collate(values: Sequence[Any], meaning: Meaning | None) -> Any:
     first = values[0]
     if all(isinstance(value, Mapping) for value in values):
         names = dict.fromkeys(name for item in values for name in item)
-        return {name: _collate([item.get(name) for item in values], _meaning(name, values)) for name in names}
+        return Batch({name: _collate([item.get(name) for item in values], _meaning(name, values)) for name in names})
     if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
         parts = [_collate(part, None) for part in zip(*values)]
         return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from datasets4d.clips.clip import Clip, is_array, is_numbers, picture_size, stated_sizes, unaligned, unknown_kind
+from datasets4d.clips.column import Column
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.kinds import Coverage, Meaning, Size
 from datasets4d.kinds.warp import Warp
-from datasets4d.runtime.threads import parallel_map
+from datasets4d.runtime.cache import cached_property
 
 
 @dataclass
@@ -68,52 +69,49 @@ class Case:
             return True
         return self.size is not None and meaning.kind.follows_picture
 
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        """The lazy arrays of known meaning."""
+        return {
+            name: Column(self.values[name], meaning, self.warp if self._changes(meaning) else None)
+            for name, meaning in self.meanings.items()
+            if isinstance(self.values[name], LazyArray)
+        }
+
     @property
     def remote(self) -> bool:
         """Whether reading a window waits for the network."""
         return any(isinstance(value, LazyArray) and value.remote for value in self.values.values())
 
-    def plain_window(self, column: str, count: int) -> tuple[tuple[int, ...], np.dtype] | None:
-        """The shape and dtype of a window of `count` frames that is just its stored frames, and else None."""
-        value, meaning = self.values[column], self.meanings.get(column)
-        if meaning is None or meaning.time_axis != 0 or self._changes(meaning):
-            return None
-        if not (isinstance(value, LazyArray) and value.framed and value.dtype.isnative):
-            return None
-        return (count - meaning.short_by, *value.shape[1:]), value.dtype
+    def frames_of(self, name: str, start: int, stop: int) -> Sequence[int]:
+        """The frames of one of the `columns` that belong to a window."""
+        meaning = self.meanings[name]
+        return range(1) if meaning.time_axis is None else range(start, stop - meaning.short_by)
 
-    def clip(self, start: int, stop: int, places: Mapping[str, np.ndarray]) -> Clip:
-        """The frames from `start` up to `stop`. A plain window is decoded into its array in `places`, if it has one."""
-
-        def read(column: str) -> Any:
-            if column in places:
-                return self.values[column].read(range(start, start + len(places[column])), places[column])
-            return self._read(column, start, stop)
-
-        columns = list(self.values)
+    def clip(self, start: int, stop: int, arrays: Mapping[str, np.ndarray]) -> Clip:
+        """The frames from `start` up to `stop`, given those of the `columns`."""
         clip = Clip(case=self.name, start=start)
-        clip.update(zip(columns, parallel_map(read, columns, remote=self.remote)))
-        clip.meanings = {
-            column: meaning.after(self.warp) if self.warp and self._changes(meaning) else meaning
-            for column, meaning in self.meanings.items()
-        }
+        for name in self.values:
+            clip[name] = self.columns[name].as_stored(arrays[name]) if name in arrays else self._cut(name, start, stop)
+        clip.meanings = self._clip_meanings.copy()
         clip.case_sizes = {"the clip": self.size} if self.size else self.sizes
         clip |= {name: side for name, side in zip(("height", "width"), self.size or ()) if name in clip}
         return clip
 
-    def _read(self, column: str, start: int, stop: int) -> Any:
-        value, meaning = self.values[column], self.meanings.get(column)
+    @cached_property
+    def _clip_meanings(self) -> dict[str, Meaning]:
+        return {
+            column: meaning.after(self.warp) if self.warp and self._changes(meaning) else meaning
+            for column, meaning in self.meanings.items()
+        }
+
+    def _cut(self, name: str, start: int, stop: int) -> Any:
+        """A value that is in memory, or has no meaning."""
+        value, meaning = self.values[name], self.meanings.get(name)
         if meaning is None:
             return np.array(value) if isinstance(value, LazyArray | np.ndarray) else value
-        warp = self.warp if self._changes(meaning) else None
-        if not isinstance(value, LazyArray):
-            window = np.array(np.asarray(value)[meaning.window(start, stop)])
-            return meaning.warp(window, warp) if warp else window
-        frames = range(start, stop - meaning.short_by)
-        if warp and meaning.kind.is_map and meaning.time_axis == 0 and len(frames) > value.block:
-            return np.concatenate([meaning.warp(block, warp) for _, block in value.blocks(frames)])
-        window = value[meaning.window(start, stop)]
-        return meaning.warp(window, warp) if warp else window
+        window = np.array(np.asarray(value)[meaning.window(start, stop)])
+        return meaning.warp(window, self.warp) if self.warp and self._changes(meaning) else window
 
 
 def _own_first(sizes: Mapping[str, Size], chosen: Mapping[str, Meaning]) -> dict[str, Size]:

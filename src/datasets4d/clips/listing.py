@@ -9,6 +9,7 @@ import numpy as np
 
 from datasets4d.clips.cases import Case
 from datasets4d.clips.clip import is_array, meanings_of, with_doubts
+from datasets4d.clips.column import Column
 from datasets4d.clips.placing import can_be_placed, placed_columns
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.user_arrays import as_numpy, store
@@ -61,6 +62,10 @@ class Listing:
                 "its windows cannot be listed. Cut frames with Clips, and not in `with_transform`"
             )
         return case
+
+    def array_columns(self) -> list[Column]:
+        """The lazy arrays of every case."""
+        return [column for case in self.cases for column in case.columns.values()]
 
     def _listed(self, row: Mapping[str, Any]) -> Listed:
         meanings = meanings_of(row, self._declared)

@@ -4,26 +4,23 @@ import operator
 import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-import numpy as np
-
+from datasets4d.clips.cache.filling import fill
+from datasets4d.clips.cache.folder import CacheFolder
+from datasets4d.clips.cache.frames import FrameCache
 from datasets4d.clips.cases import Case
 from datasets4d.clips.clip import Clip
 from datasets4d.clips.listing import Listing
+from datasets4d.clips.reading import Window, read_windows
 from datasets4d.formats.lazy import LazyArray
+from datasets4d.io import Location
 from datasets4d.kinds.grid import as_size
-from datasets4d.runtime import shared_memory
+from datasets4d.runtime import batch_memory
 from datasets4d.runtime.errors import unknown
 from datasets4d.runtime.text import abbreviate
-from datasets4d.runtime.threads import parallel_map, worker_info
-
-
-class _Window(NamedTuple):
-    case: Case
-    start: int
-    stop: int
 
 
 class Clips:
@@ -42,6 +39,9 @@ class Clips:
         tail: "drop" leaves out the frames after a case's last full window; "overlap" adds a window that ends with it.
         short: A case shorter than `length` is left out and listed in `skipped` ("skip"), given whole ("keep"), or
             an "error".
+        cache: True, or a folder. Decoded and resized frames are kept there, for every worker, rank and later run.
+        cache_size: The folder's bound, in bytes or as "20GB". The default is a third of the free disk.
+        pin_memory: Without DataLoader workers, threads write each batch straight into pinned memory.
 
     Example:
         >>> clips = datasets4d.Clips(cases, 4, columns=["video", "flow"], size=(32, 40))
@@ -60,6 +60,9 @@ class Clips:
         transform: Callable[[Clip], Any] | None = None,
         tail: Literal["drop", "overlap"] = "drop",
         short: Literal["skip", "keep", "error"] = "skip",
+        cache: bool | Location | None = None,
+        cache_size: int | str | None = None,
+        pin_memory: bool = False,
     ) -> None:
         for name, value in (("length", length), ("hop", hop)):
             if value is not None and operator.index(value) < 1:
@@ -81,6 +84,13 @@ class Clips:
                 raise ValueError(message)
             advice = 'They are left out and listed in `skipped`; short="keep" keeps them'
             warnings.warn(f"{message}. {advice}", stacklevel=2)
+        if cache_size is not None and not cache:
+            raise ValueError("cache_size is the bound of the frame cache. Pass cache=True, or a folder, with it")
+        self._cache: FrameCache | None = None
+        if cache:
+            folder = CacheFolder(None if cache is True else cache, cache_size)
+            self._cache = FrameCache(folder, self._listing.array_columns)
+        self.pin_memory = pin_memory
         self._warm_up(cases)
 
     def _warm_up(self, cases: Sequence[Case]) -> None:
@@ -95,45 +105,42 @@ class Clips:
     def __len__(self) -> int:
         return self._ends[-1] if self._ends else 0
 
-    def _window(self, index: int) -> _Window:
+    def _window(self, index: int) -> Window:
         if not -len(self) <= index < len(self):
             raise IndexError(f"Clip {index} is out of range: there are {len(self)}")
         index = operator.index(index) % len(self)
         position = bisect_right(self._ends, index)
         case = self._listing.case(position)
         start = self._starts[position][index - self._ends[position]]
-        return _Window(case, start, case.frames if self.length is None else min(start + self.length, case.frames))
+        return Window(case, start, case.frames if self.length is None else min(start + self.length, case.frames))
 
     def __getitem__(self, index: int) -> Any:
-        case, start, stop = self._window(index)
-        clip = case.clip(start, stop, {})
+        (clip,) = read_windows([self._window(index)], self._cache, None)
         return self.transform(clip) if self.transform else clip
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        """A DataLoader's batch. In a worker, frames that need no change are decoded straight into its memory."""
-        overridden = type(self).__getitem__ is not Clips.__getitem__
-        if overridden or self.transform or self._listing.is_transformed:  # the user's code may draw random numbers
+        """A DataLoader's batch. Without a transform, its frames are decoded straight into the batch's memory."""
+        if type(self).__getitem__ is not Clips.__getitem__ or self._listing.is_transformed:
             return [self[index] for index in indices]
         windows = [self._window(index) for index in indices]
-        batches = self._allocate(windows) if worker_info() else {}
+        if self.transform:
+            return [self.transform(clip) for clip in read_windows(windows, self._cache, None)]
+        return read_windows(windows, self._cache, partial(batch_memory.allocate, pinned=self.pin_memory))
 
-        def read(position: int) -> Clip:
-            case, start, stop = windows[position]
-            return case.clip(start, stop, {name: batch[position] for name, batch in batches.items()})
+    def fill(self) -> float:
+        """Decode all frames into the cache now, on all cores, with a progress bar.
 
-        if any(window.case.remote for window in windows):
-            return parallel_map(read, range(len(windows)), remote=True)
-        return [read(position) for position in range(len(windows))]
+        Returns:
+            The share of their bytes that the cache then holds. It is below 1, with a warning, if not all of them fit.
 
-    def _allocate(self, windows: Sequence[_Window]) -> dict[str, np.ndarray]:
-        """An empty batch for each column whose windows are all plain and alike."""
-        batches = {}
-        for name in self.columns:
-            layouts = {case.plain_window(name, stop - start) for case, start, stop in windows}
-            if len(layouts) == 1 and (layout := layouts.pop()):
-                shape, dtype = layout
-                batches[name] = shared_memory.allocate((len(windows), *shape), dtype)
-        return batches
+        Example:
+            >>> datasets4d.Clips(cases, 4, columns=["video", "flow"], size=(32, 40), cache="frames").fill()
+            1.0
+        """
+        if self._cache is None:
+            raise ValueError("There is no cache to fill. Make the clips with cache=True, or a folder")
+        cases = (self._listing.case(number) for number, starts in enumerate(self._starts) if starts)
+        return fill(self._cache, [column for case in cases for column in case.columns.values()])
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))

@@ -5,20 +5,17 @@ seen is left to the kernel: a batch goes out on its own descriptor of the buffer
 until the last descriptor and mapping of it is gone, in any process, so a view, a fork or a queue all keep it alive.
 """
 
-import math
 import mmap
 import os
 import weakref
-from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from datasets4d.runtime.process import PerProcess
-from datasets4d.runtime.threads import worker_info
 
-LEAST_BYTES = 256 << 10  # below this, PyTorch's own copy into shared memory costs nothing
-MOST_BUFFERS = 32
+MOST_BUFFERS = 64
 MOST_BYTES = 2 << 30
 
 try:
@@ -59,49 +56,26 @@ class _Buffer:
 _pool: PerProcess[list[_Buffer]] = PerProcess(list)  # the least recently lent first
 
 
-class _Loan:
-    """The owner of a borrowed array's memory, so that NumPy views hold the lock too."""
+def borrow(size: int) -> tuple[Any, np.ndarray]:
+    """A uint8 tensor in shared memory, and the same bytes for the worker to fill while it holds the tensor.
 
-    def __init__(self, array: np.ndarray, tensor: Any) -> None:
-        self.array, self.tensor, self.__array_interface__ = array, tensor, array.__array_interface__
-
-
-def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty batch: in a worker, and if it is large, in shared memory."""
+    It is shared now and not when it is sent: a queue's thread swallows the error of a full `/dev/shm`, and the loader
+    then waits for ever.
+    """
     import torch
 
-    size = math.prod(shape) * dtype.itemsize
-    if not (AVAILABLE and size >= LEAST_BYTES and worker_info()):
-        return np.empty(shape, dtype)
-    tensor, memory = _borrow(size)
-    tensor = tensor.view(torch.from_numpy(np.empty(0, dtype)).dtype).reshape(shape)
-    return np.asarray(_Loan(memory.view(dtype).reshape(shape), tensor))
-
-
-def as_tensor(batch: np.ndarray) -> Any:
-    """The tensor of an array from `allocate`, without a copy."""
-    import torch
-
-    return batch.base.tensor if isinstance(batch.base, _Loan) else torch.from_numpy(batch)
-
-
-def batch_of(arrays: Sequence[Any]) -> np.ndarray | None:
-    """The shared batch whose items are exactly these arrays, if there is one."""
-    batch = getattr(arrays[0], "base", None)
-    if batch is None or not isinstance(getattr(batch, "base", None), _Loan) or len(batch) != len(arrays):
-        return None
-    same = all(
-        getattr(own, "__array_interface__", None) == item.__array_interface__ for own, item in zip(arrays, batch)
-    )
-    return batch if same else None
+    if AVAILABLE:
+        with suppress(AttributeError, TypeError, RuntimeError):  # torch's private call has gone or changed
+            return _borrow(size)
+    tensor = torch.empty(size, dtype=torch.uint8).share_memory_()
+    return tensor, tensor.numpy()
 
 
 def _borrow(size: int) -> tuple[Any, np.ndarray]:
-    """A uint8 tensor in shared memory, and the same bytes for the worker to fill while it holds the tensor."""
     import torch
 
     pool = _pool()
-    buffer = next((held for held in pool if size <= len(held.bytes) <= 2 * size and held.is_free()), None)
+    buffer = next((held for held in pool if size <= len(held.bytes) <= 2 * size + 1 and held.is_free()), None)
     if buffer is None:
         buffer = _Buffer(size + size // 16)  # a batch of tracks is a little larger or smaller each time
     else:
