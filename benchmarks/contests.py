@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ def _hdf5(work: str, root: Path, config: str, file: str, keys: dict[str, str], s
 
 def arrays(data: Data, _: Server) -> Iterator[Contest]:
     flow, root = {"flow": "flow", "flow_valid": "valid"}, data.typical()
-    for cores, target in ((1, "5x"), (2, "8x")):
+    for cores, target in ((1, "8x"), (2, "14x")):
         yield _hdf5(
             f"flow + valid, 720p, 8 frames a read, {cores} core{'s' * (cores - 1)}",
             root,
@@ -193,16 +193,28 @@ def geo4d(data: Data, server: Server) -> Iterator[Contest]:
         (manifest,) = root.glob("*/manifest.json")
         return [manifest.parent / case["source_path"] for case in json.loads(manifest.read_text())["cases"]]
 
+    def each_source_once(root: Path) -> None:
+        decode = lru_cache(1)(peers.video)
+        drain(decode(path / "video.mp4") for path in sources(root))
+
+    def cached(root: Path, config: str) -> Timed:
+        clips = Clips(stream(root, config), columns="video", cache=Path(tempfile.gettempdir(), "frames"))
+        clips.fill()
+        return partial(drain, clips)
+
     for config, each, frames in (("dynpose", 12, 159), ("vista4d", 2, 49)):
         root = data.geo4d(config, 3, each, frames)
-        yield Contest(
-            f"every case's video, {each} cases a source",
-            lambda root=root, config=config: lambda: drain(row["video"][:] for row in stream(root, config)),
-            "PyAV, threaded",
-            lambda root=root: lambda: drain(peers.video(path / "video.mp4") for path in sources(root)),
-            "3x" if each == 12 else "",
-            rounds=1 if each == 12 else 3,
-        )
+        for how, ours, target in (
+            ("", lambda root=root, config=config: lambda: drain(row["video"][:] for row in stream(root, config)), ""),
+            (", from the cache", partial(cached, root, config), "2x"),
+        ):
+            yield Contest(
+                f"every case's video, {each} cases a source{how}",
+                ours,
+                "PyAV, threaded, each source once",
+                lambda root=root: partial(each_source_once, root),
+                target,
+            )
     png = data.geo4d("spatialvid", 3, 1, 81)
     files = sorted(png.glob("*/source/*/rgb/*"))
     yield Contest(

@@ -121,6 +121,16 @@ class Data:
             link(cases[number % len(cases)], root / "real" / f"case_{number:04d}")
 
     @kept
+    def copies(self, root: Path, height: int, width: int, frames: int, count: int) -> None:
+        """Cases with their videos, as hard links."""
+        original = self.real(height, width, frames)
+        (root / "videos").mkdir()
+        for number in range(count):
+            name = self.videos[number % len(self.videos)].stem
+            link(original / "real" / name, root / "real" / f"case_{number:04d}")
+            (root / "videos" / f"case_{number:04d}.mp4").hardlink_to(original / "videos" / f"{name}.mp4")
+
+    @kept
     def long(self, root: Path) -> None:
         """300 frames of 1080p flow."""
         (root / "real/long").mkdir(parents=True)

@@ -51,6 +51,7 @@ class Contest:
     target: str = ""
     cores: int = 2
     rounds: int = 3
+    peer_rounds: int | None = None  # for a peer that is too slow to repeat as often
 
 
 def _kilobytes(field: str) -> int:
@@ -63,17 +64,23 @@ def _rounds(side: Callable[[], Callable[[], object]], contest: Contest, server: 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: contest.cores])
     seconds, before = [], _kilobytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")
-    for _ in range(contest.rounds + 1):
+    for _ in range(
+        1 + (contest.rounds if side is contest.ours or contest.peer_rounds is None else contest.peer_rounds)
+    ):
         process.reset()
         timed = side()
         server.reset()
         start = time.perf_counter()
         peak = timed()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(peak if isinstance(peak, Seconds) else time.perf_counter() - start)
         peak = peak if isinstance(peak, Peak) else None
     child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     grown = peak or max(_kilobytes("VmHWM"), child) - before
     results.send({"seconds": statistics.median(seconds[1:] or seconds), "peak_mb": grown / 1000, **server.reset()})
+
+
+class Seconds(float):
+    """The time that another process measured itself."""
 
 
 class Peak(int):
