@@ -58,3 +58,9 @@ def near_colours(near: np.ndarray, low: float, high: float) -> np.ndarray:
     table = np.stack([np.interp(np.arange(256), stops, channel) for channel in _RAMP.T], -1)
     level = (np.clip((np.where(known, near, low) - low) / (high - low), 0, 1) * 255).astype(np.uint8)
     return np.where(known[..., None], table[level], NOTHING).astype(np.uint8)
+
+
+def label_colours(labels: np.ndarray) -> np.ndarray:
+    """Black for 0, and for each other number a colour that differs clearly from those of its neighbours."""
+    channels = labels.astype(np.int64)[..., None] * (101, 59, 167) % 192 + 64
+    return np.where(labels[..., None] == 0, 0, channels).astype(np.uint8)

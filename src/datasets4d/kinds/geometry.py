@@ -19,6 +19,15 @@ class Positions(Kind):
         return moved
 
 
+class CameraPoints(Kind):
+    """The last axis is a point (x, y, z) in the camera's axes."""
+
+    follows_picture = True
+
+    def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
+        return (values * warp.world_signs[:3]).astype(values.dtype)
+
+
 class Visibility(Kind):
     """Whether each point of its partner's tracks is seen."""
 
@@ -65,6 +74,7 @@ class Pose(Kind):
 
 
 TRACKS = Positions("tracks", ("Q", "T", "2"))
+TRACKS_3D = CameraPoints("tracks_3d", ("Q", "T", "3"))
 QUERIES = Positions("queries", ("Q", "3"))
 VISIBILITY = Visibility("visibility", ("Q", "T"))
 INTRINSICS = Intrinsics("intrinsics", ("T", "3", "3"))

@@ -65,8 +65,15 @@ class Video(Map):
         self.thumbnails(np.zeros((1, 1, 1, 3), np.uint8), (1, 1))
 
 
+class Labels(Map):
+    """A number for each pixel that names something, such as an object."""
+
+    def palette(self, frames: np.ndarray) -> Palette:
+        return Palette(lambda frame, _: colours.label_colours(frame))
+
+
 class Mask(Map):
-    """Flags or labels."""
+    """Flags."""
 
     def palette(self, frames: np.ndarray) -> Palette:
         return Palette(lambda frame, _: colours.mask_colours(frame))
@@ -118,7 +125,7 @@ class Flow(Map):
 
 
 class Points(Map):
-    """A 3D point (x, y, z) in the camera's axes."""
+    """A 3D point or motion (x, y, z) in the camera's axes."""
 
     def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
         moved = super().warp(values, warp)
@@ -132,4 +139,7 @@ FLOW = Flow("flow", ("T-1", "H", "W", "2"))
 DEPTH = Depth("depth", ("T", "H", "W"))
 DISPARITY = Disparity("disparity", ("T", "h", "w"))
 MASK = Mask("mask", ("T", "H", "W"))
+LABELS = Labels("labels", ("T", "H", "W"))
+BACKWARD_FLOW = Flow("backward_flow", ("T-1", "H", "W", "2"))  # entry t leads from t + 1 to t
+SCENE_FLOW = Points("scene_flow", ("T-1", "H", "W", "3"))
 POINTS = Points("points", ("H", "W", "3"))
