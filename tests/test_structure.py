@@ -61,13 +61,13 @@ def test_no_name_is_compared_outside_its_home(home, names):
         assert layer_of(path) == home or "demo" in path.parts or not compared & names, path
 
 
-@pytest.mark.parametrize("name", datasets4d.__all__)
+@pytest.mark.parametrize("name", [*datasets4d.__all__, *datasets4d.geometry.__all__])
 def test_each_public_name_has_an_example_that_runs(name, sample, package, hub, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cases = datasets4d.load_dataset(sample, "real", split="test", cases="a_full")
     given = {"datasets": datasets, "datasets4d": datasets4d, "np": np, "ESTIMATES": sample, "PACKAGE": str(package)}
     given |= {"cases": cases, "clip": datasets4d.Clips(cases, 4)[0]}
-    public = getattr(datasets4d, name)
+    public = getattr(datasets4d if name in datasets4d.__all__ else datasets4d.geometry, name)
     results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(public.__doc__, given, name, None, 0))
     assert results.attempted and not results.failed
     assert isinstance(public, type) or re.search(r"Args:.*Returns:", public.__doc__, re.DOTALL)
