@@ -9,7 +9,13 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from datasets4d import geometry as geometry
     from datasets4d.clips.batches import collate as collate
+    from datasets4d.clips.distinct_views import views as views
+    from datasets4d.clips.reversal import reverse as reverse
+    from datasets4d.clips.splitting import split as split
+    from datasets4d.clips.tracks import sample_tracks as sample_tracks
+    from datasets4d.clips.transforms import RandomCrop as RandomCrop
     from datasets4d.clips.transforms import crop as crop
     from datasets4d.clips.transforms import flip as flip
     from datasets4d.clips.transforms import resize as resize
@@ -35,6 +41,11 @@ _HOMES = {
     "resize": "clips.transforms",
     "crop": "clips.transforms",
     "flip": "clips.transforms",
+    "reverse": "clips.reversal",
+    "RandomCrop": "clips.transforms",
+    "sample_tracks": "clips.tracks",
+    "split": "clips.splitting",
+    "views": "clips.distinct_views",
     "camera_path": "formats.keyframes",
     "report": "evaluation.report",
     "DataError": "runtime.errors",
@@ -44,13 +55,15 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "geometry":
+        return import_module(f"datasets4d.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'datasets4d' has no attribute {name!r}")
     return getattr(import_module(f"datasets4d.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "geometry"]
 
 
 class _Package(ModuleType):

@@ -49,6 +49,9 @@ def test_a_clip_is_its_rows_window(sample, config):
         window = np.s_[:, 2:5] if name.startswith("tracks") else np.s_[2:4] if name.startswith("flow") else np.s_[2:5]
         timeless = name.startswith(("track_", "points", "vipe", "fsff"))
         stored = np.asarray(row[name])[:, 6:-6] if (config, name) == ("dynpose", "depth") else np.asarray(row[name])
+        stored = stored != 0 if name == "dynamic_mask" else stored
+        if config == "camxtime" and not name.startswith("target_"):  # the first target runs backwards
+            window = np.s_[8:11]
         assert_same(clip[name], stored[... if timeless else window])
 
 

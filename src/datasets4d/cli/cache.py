@@ -1,9 +1,11 @@
 """`datasets4d cache`."""
 
 import argparse
+from typing import get_args
 
 from datasets4d.cli import arguments
 from datasets4d.clips.cache.folder import CacheFolder
+from datasets4d.kinds.warp import Fit
 from datasets4d.runtime import text
 from datasets4d.sets.registry import all_configs
 
@@ -14,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help="case names or glob patterns (default: every case)")
     parser.add_argument("--columns", metavar="NAME[,NAME...]", help="as for Clips (default: every array)")
     parser.add_argument("--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"), help="as for Clips")
+    parser.add_argument("--fit", choices=get_args(Fit), default="stretch", help="as for Clips")
     parser.add_argument("--cache", metavar="DIR", help="the folder (default: that of cache=True)")
     parser.add_argument("--cache-size", metavar="SIZE", help="its bound, such as 20GB")
     parser.add_argument("--clear", action="store_true", help="remove every entry first")
@@ -39,4 +42,6 @@ def _fill(args: argparse.Namespace, folder: CacheFolder) -> float:
     options = {"extra_sources": args.extra, "root": args.root, "names": args.names, "rewrite": args.rewrite}
     cases = load_dataset(args.source, args.config, streaming=True, cases=args.cases or None, **options)
     columns = args.columns and args.columns.split(",")
-    return Clips(cases, columns=columns, size=args.size, cache=folder.path, cache_size=args.cache_size).fill()  # type: ignore[arg-type]
+    return Clips(
+        cases, columns=columns, size=args.size, fit=args.fit, cache=folder.path, cache_size=args.cache_size
+    ).fill()  # type: ignore[arg-type]

@@ -8,9 +8,11 @@ import numpy as np
 
 from datasets4d.clips.clip import Clip, is_array, is_numbers, picture_size, stated_sizes, unaligned, unknown_kind
 from datasets4d.clips.column import Column
+from datasets4d.clips.retiming import Retiming
+from datasets4d.clips.warping import after_warp, tracks_of_visibility
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.kinds import Coverage, Meaning, Size
-from datasets4d.kinds.warp import Warp
+from datasets4d.kinds.warp import Fit, Warp
 from datasets4d.runtime.cache import cached_property
 
 
@@ -25,6 +27,7 @@ class Case:
     sizes: dict[str, Size]  # the picture's size, by each column of the whole row that states it
     size: Size | None  # that the clips are brought to
     warp: Warp | None = None  # for the columns that change
+    retiming: Retiming | None = None
 
     @classmethod
     def of(
@@ -36,6 +39,7 @@ class Case:
         *,
         cut: bool,
         size: Size | None,
+        fit: Fit,
     ) -> "Case":
         """The `columns` of a row whose arrays have these `meanings`. With `cut`, its clips are windows."""
         values: dict[str, Any] = {column: row.get(column) for column in columns}
@@ -59,7 +63,11 @@ class Case:
                 raise ValueError(
                     f"Nothing in case {name!r} tells the picture's size. Keep `height` and `width` in its row"
                 )
-            case.warp = Warp.resize(hw, size or hw) if hw else None
+            case.warp = Warp.resize(hw, size or hw, fit) if hw else None
+        if fit == "cover":
+            tracks_of_visibility(chosen)
+        if cut:
+            case.retiming = Retiming.of(name, row, meanings, chosen)
         return case
 
     def _changes(self, meaning: Meaning) -> bool:
@@ -71,11 +79,10 @@ class Case:
 
     @cached_property
     def columns(self) -> dict[str, Column]:
-        """The lazy arrays of known meaning."""
+        """The arrays of known meaning."""
         return {
             name: Column(self.values[name], meaning, self.warp if self._changes(meaning) else None)
             for name, meaning in self.meanings.items()
-            if isinstance(self.values[name], LazyArray)
         }
 
     @property
@@ -83,19 +90,31 @@ class Case:
         """Whether reading a window waits for the network."""
         return any(isinstance(value, LazyArray) and value.remote for value in self.values.values())
 
-    def frames_of(self, name: str, start: int, stop: int) -> Sequence[int]:
-        """The frames of one of the `columns` that belong to a window."""
-        meaning = self.meanings[name]
-        return range(1) if meaning.time_axis is None else range(start, stop - meaning.short_by)
+    def frames_by_column(self, frames: Sequence[int]) -> dict[str, Sequence[int]]:
+        """For each of the `columns`, its entries that belong to a clip of these frames."""
+        of_source, source_columns = frames, frozenset[str]()
+        if self.retiming and isinstance(frames, range):
+            of_source, source_columns = self.retiming.source_frames(frames), self.retiming.source_columns
+        entries = {}
+        for name, meaning in self.meanings.items():
+            own = of_source if name in source_columns else frames
+            entries[name] = range(1) if meaning.time_axis is None else own[: len(own) - meaning.short_by]
+        return entries
 
-    def clip(self, start: int, stop: int, arrays: Mapping[str, np.ndarray]) -> Clip:
-        """The frames from `start` up to `stop`, given those of the `columns`."""
-        clip = Clip(case=self.name, start=start)
-        for name in self.values:
-            clip[name] = self.columns[name].as_stored(arrays[name]) if name in arrays else self._cut(name, start, stop)
+    def clip(self, frames: Sequence[int], arrays: Mapping[str, np.ndarray], padded_to: int | None) -> Clip:
+        """The clip of these frames, given those of the `columns`."""
+        clip = Clip(case=self.name, start=frames[0] if frames else 0)
+        for name, value in self.values.items():
+            if name in arrays:
+                value = self.columns[name].as_stored(arrays[name])
+            clip[name] = np.array(value) if name not in arrays and isinstance(value, LazyArray | np.ndarray) else value
         clip.meanings = self._clip_meanings.copy()
         clip.case_sizes = {"the clip": self.size} if self.size else self.sizes
         clip |= {name: side for name, side in zip(("height", "width"), self.size or ()) if name in clip}
+        if padded_to is not None:
+            clip.add("frames_valid", np.arange(padded_to) < len(frames))
+        if self.warp:
+            after_warp(clip, self.warp)
         return clip
 
     @cached_property
@@ -104,14 +123,6 @@ class Case:
             column: meaning.after(self.warp) if self.warp and self._changes(meaning) else meaning
             for column, meaning in self.meanings.items()
         }
-
-    def _cut(self, name: str, start: int, stop: int) -> Any:
-        """A value that is in memory, or has no meaning."""
-        value, meaning = self.values[name], self.meanings.get(name)
-        if meaning is None:
-            return np.array(value) if isinstance(value, LazyArray | np.ndarray) else value
-        window = np.array(np.asarray(value)[meaning.window(start, stop)])
-        return meaning.warp(window, self.warp) if self.warp and self._changes(meaning) else window
 
 
 def _own_first(sizes: Mapping[str, Size], chosen: Mapping[str, Meaning]) -> dict[str, Size]:

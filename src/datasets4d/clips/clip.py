@@ -7,7 +7,18 @@ from typing import Any
 
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.kinds import Coverage, Grid, Meaning, Size
+from datasets4d.kinds.base import PER_FRAME
+from datasets4d.kinds.geometry import QUERIES
+from datasets4d.kinds.maps import MASK
 from datasets4d.sets.registry import columns_named
+
+# The columns that clips and transforms add to those of a case.
+ADDED = {
+    "frames_valid": Meaning(PER_FRAME, ("T",), origin="frames_valid"),
+    "pixels_valid": Meaning(MASK, ("H", "W"), origin="pixels_valid"),
+    "tracks_valid": Meaning(PER_FRAME, ("Q", "T"), origin="tracks_valid"),
+    "queries": Meaning(QUERIES, QUERIES.axes, origin="queries"),
+}
 
 
 class Clip(dict[str, Any]):
@@ -15,6 +26,10 @@ class Clip(dict[str, Any]):
 
     meanings: Mapping[str, Meaning] = {}
     case_sizes: Mapping[str, Size] = {}  # the picture's size, by the columns of its case that state one
+
+    def add(self, name: str, values: Any, hw: Size | None = None) -> None:
+        """Set one of the `ADDED` columns. `hw` is the size of the grid that its positions are on."""
+        self[name], self.meanings = values, {**self.meanings, name: ADDED[name]._replace(grid=Grid(hw=hw))}
 
     def copy(self) -> "Clip":
         return copy.copy(self)
@@ -52,6 +67,8 @@ def meaning_of(name: str, row: Mapping[str, Any], declared: Mapping[str, Meaning
         return row.meanings[name]  # type: ignore[attr-defined]
     by_name = (column.meaning for column in columns_named(name, row))
     meaning = (declared or {}).get(name) or next(by_name, None)
+    if meaning is None and name in ADDED and ADDED[name].fits(value.shape):
+        return ADDED[name]
     if meaning and isinstance(value, LazyArray) and value.reference.grid:
         return meaning._replace(grid=value.reference.grid)
     return meaning and _on_its_grid(meaning, value, row)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class FrameLayout(NamedTuple):
 class Column:
     """Frames are always the first axis here, for tracks too. An array without a time axis is one frame."""
 
-    array: LazyArray
+    array: Any  # a lazy array, or one in memory
     meaning: Meaning
     warp: Warp | None
 
@@ -35,11 +35,12 @@ class Column:
 
     @cached_property
     def layout(self) -> FrameLayout:
-        """That of a frame after the warp."""
+        """That of a frame in a clip."""
         axis, shape = self.meaning.time_axis, list(self.array.shape)
         if axis is not None:
             shape[axis] = 0
-        return _layout_after(self.meaning, self.warp, tuple(shape), self.array.dtype)
+        dtype = self.array.dtype if isinstance(self.array, LazyArray) else np.asarray(self.array).dtype
+        return _layout_after(self.meaning, self.warp, tuple(shape), dtype)
 
     def empty(self, count: int) -> np.ndarray:
         """Memory for `count` frames."""
@@ -47,28 +48,34 @@ class Column:
 
     def read(self, frames: Sequence[int], out: np.ndarray) -> None:
         """Decode the frames into the C-contiguous `out`."""
-        if self.warp is None and self.meaning.time_axis == 0:
+        is_plain = isinstance(self.array, LazyArray) and self.warp is None and self.meaning.time_axis == 0
+        if is_plain and self.array.dtype == out.dtype:
             self.array.read(frames, out)
-            return
-
-        def take(position: int, values: np.ndarray) -> None:
-            out[position : position + len(values)] = values
-
-        self.read_each(frames, take)
+        elif is_plain and (self.array.dtype, out.dtype) == (np.uint8, bool):  # a mask becomes bool where it lies
+            np.not_equal(self.array.read(frames, out.view(np.uint8)), 0, out=out)
+        else:
+            self.read_each(frames, lambda position, values: np.copyto(out[position : position + len(values)], values))
 
     def read_each(self, frames: Sequence[int], take: Take, *, keep: bool = True) -> None:
         """Decode the frames, few at a time. Without `keep`, the file's whole array is not held for the next read."""
         axis = self.meaning.time_axis
-        if axis == 0:
-            self.array.read_each(frames, lambda position, values: take(position, self._warped(values)), keep=keep)
-        elif axis is None:
-            take(0, self._warped(self.array[...])[None])
+        if axis == 0 and isinstance(self.array, LazyArray):
+            self.array.read_each(frames, lambda position, values: take(position, self._in_clip(values)), keep=keep)
+            return
+        array = self.array if isinstance(self.array, LazyArray) else np.asarray(self.array)
+        if axis is None:
+            take(0, self._in_clip(array[...])[None])
         else:
-            window = self.array[(*[slice(None)] * axis, list(frames))]
-            take(0, np.moveaxis(self._warped(window), axis, 0))
+            chosen = slice(frames.start, frames.stop, frames.step) if isinstance(frames, range) else list(frames)
+            take(0, np.moveaxis(self._in_clip(array[(*[slice(None)] * axis, chosen)]), axis, 0))
 
-    def _warped(self, values: np.ndarray) -> np.ndarray:
-        return self.meaning.warp(values, self.warp) if self.warp else np.asarray(values)
+    def _in_clip(self, values: np.ndarray) -> np.ndarray:
+        return _in_clip(self.meaning, self.warp, np.asarray(values))
+
+    def pad(self, out: np.ndarray, count: int) -> None:
+        """Fill what follows the first `count` frames: nothing moves there, and nothing is valid or visible."""
+        repeats = self.meaning.kind.repeats_in_time and not self.meaning.short_by
+        out[count:] = out[count - 1] if repeats else 0
 
     def as_stored(self, frames: np.ndarray) -> np.ndarray:
         """Frames from `read`, with the axes of the column's meaning."""
@@ -78,10 +85,13 @@ class Column:
         return frames if axis == 0 else np.ascontiguousarray(np.moveaxis(frames, 0, axis))
 
 
+def _in_clip(meaning: Meaning, warp: Warp | None, values: np.ndarray) -> np.ndarray:
+    return meaning.kind.in_clip(meaning.warp(values, warp) if warp else values)
+
+
 @lru_cache(256)
 def _layout_after(meaning: Meaning, warp: Warp | None, shape: tuple[int, ...], dtype: np.dtype) -> FrameLayout:
     """The kind itself is asked, with an array of no frames."""
-    values = np.zeros(shape, dtype)
-    values = meaning.warp(values, warp) if warp else values
+    values = _in_clip(meaning, warp, np.zeros(shape, dtype))
     kept = [size for axis, size in enumerate(values.shape) if axis != meaning.time_axis]
     return FrameLayout(tuple(kept), values.dtype)

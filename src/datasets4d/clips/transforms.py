@@ -1,34 +1,36 @@
-"""`resize`, `crop` and `flip`: every column of a clip moves together, each by its kind."""
+"""`resize`, `crop`, `flip` and `RandomCrop`: every column of a clip moves together, each by its kind."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, get_args
 
 import numpy as np
 
-from datasets4d.clips.clip import (
-    Clip,
-    is_array,
-    meanings_of,
-    partner_of,
-    picture_size,
-    stated_sizes,
-    unaligned,
-    unknown_kind,
-)
-from datasets4d.clips.placing import placed_columns
+from datasets4d.clips import randomness
+from datasets4d.clips.clip import Clip
+from datasets4d.clips.warping import hide_outside, warped
 from datasets4d.kinds import Size
-from datasets4d.kinds.geometry import TRACKS
 from datasets4d.kinds.grid import as_size
-from datasets4d.kinds.warp import Warp
+from datasets4d.kinds.warp import Fit, Warp
+from datasets4d.runtime.errors import unknown
 
 
-def resize(clip: Mapping[str, Any], size: Sequence[int]) -> Clip:
+def as_fit(fit: Fit) -> Fit:
+    """A checked `fit`."""
+    if fit not in get_args(Fit):
+        raise unknown("fit", fit, get_args(Fit))
+    return fit
+
+
+def resize(clip: Mapping[str, Any], size: Sequence[int], fit: Fit = "stretch") -> Clip:
     """Bring a clip to another size. Video is filtered, and every other map takes each pixel from the nearest one.
 
     Args:
         clip: An item of `Clips`, a row, or a dict of arrays.
         size: The new (height, width).
+        fit: "stretch" changes the aspect. "cover" keeps it and crops the centre. "pad" keeps it and pads, and adds
+            `pixels_valid` (height, width), which is false on the padding.
 
     Returns:
         A new clip. Its maps are (T, height, width, ...), and its flow, tracks and intrinsics are in the new pixels.
@@ -37,7 +39,7 @@ def resize(clip: Mapping[str, Any], size: Sequence[int]) -> Clip:
         >>> datasets4d.resize(clip, (24, 32))["flow"].shape
         (3, 24, 32, 2)
     """
-    return _transform(clip, lambda hw: Warp.resize(hw, as_size(size)))
+    return warped(clip, lambda hw: Warp.resize(hw, as_size(size), as_fit(fit)))
 
 
 def crop(clip: Mapping[str, Any], top: int, left: int, height: int, width: int) -> Clip:
@@ -66,24 +68,17 @@ def crop(clip: Mapping[str, Any], top: int, left: int, height: int, width: int) 
             )
         return Warp(hw, corner, box, box)
 
-    cropped = _transform(clip, warp_of)
-    tracks = [name for name, meaning in cropped.meanings.items() if meaning.kind is TRACKS]
-    for name, meaning in cropped.meanings.items():
-        if not meaning.kind.crops_with_partner:
-            continue
-        partner = partner_of(name, cropped.meanings, tracks)
-        if partner is None or cropped[partner].shape[:-1] != cropped[name].shape:
-            needed = f"`{meaning.partner}`" if meaning.partner else "its tracks, named with partner=,"
-            raise ValueError(f"Cropping {name!r} needs {needed} among the columns, to see which leave the box")
-        cropped[name] = meaning.kind.after_crop(cropped[name], cropped[partner], box)
+    cropped = warped(clip, warp_of)
+    hide_outside(cropped, box)  # also where the box is the whole picture
     return cropped
 
 
-def flip(clip: Mapping[str, Any]) -> Clip:
-    """Mirror a clip left to right. Cameras and points become those of the mirrored world.
+def flip(clip: Mapping[str, Any], vertical: bool = False) -> Clip:
+    """Mirror a clip. Cameras and points become those of the mirrored world, and a label of direction follows.
 
     Args:
         clip: An item of `Clips`, a row, or a dict of arrays.
+        vertical: Top to bottom, in place of left to right.
 
     Returns:
         A new clip with the same shapes.
@@ -92,29 +87,49 @@ def flip(clip: Mapping[str, Any]) -> Clip:
         >>> np.array_equal(datasets4d.flip(clip)["video"], clip["video"][:, :, ::-1])
         True
     """
-    return _transform(clip, Warp.flip)
+    return warped(clip, partial(Warp.flip, vertical=vertical))
 
 
-def _transform(clip: Mapping[str, Any], warp_of: Callable[[Size], Warp]) -> Clip:
-    if placed := placed_columns(clip, clip):
-        clip = {**clip, **placed}
-    meanings = meanings_of(clip)
-    for name, value in clip.items():
-        if name in meanings:
-            if not meanings[name].aligned:
-                raise unaligned(name)
-            meanings[name].require_fit(name, value.shape)
-        elif is_array(value):
-            raise unknown_kind(name)
-    case_sizes = {**getattr(clip, "case_sizes", {}), **stated_sizes(clip, meanings)}
-    hw = picture_size(clip, meanings, case_sizes)
-    if hw is None:
-        raise ValueError(f"None of {', '.join(clip)} tells the picture's size. Add `height` and `width` to the columns")
+class RandomCrop:
+    """A transform that zooms, crops and flips a clip at random, in one pass. The `seed` of `Clips` fixes its draws.
 
-    warp = warp_of(hw)
-    moved = Clip(clip)
-    moved.meanings = {name: meaning.after(warp) for name, meaning in meanings.items()}
-    moved.case_sizes = {"the clip": warp.size}
-    moved |= {name: meaning.warp(np.asarray(clip[name]), warp) for name, meaning in meanings.items()}
-    moved |= {name: side for name, side in zip(("height", "width"), warp.size) if name in clip}
-    return moved
+    Args:
+        size: The (height, width) of the result.
+        scale: The least and the most by which the picture is enlarged before the crop, such as (0.8, 1.5). The factor
+            is drawn evenly on a log scale, and is never so small that the crop would not fit.
+        flip: The chance of a flip from left to right. True is a half.
+
+    Example:
+        >>> datasets4d.RandomCrop((32, 40), scale=(0.8, 1.5), flip=True)(clip)["flow"].shape
+        (3, 32, 40, 2)
+    """
+
+    def __init__(
+        self, size: Sequence[int], *, scale: float | Sequence[float] | None = None, flip: bool | float = False
+    ) -> None:
+        self.size = as_size(size)
+        self.scale = None if scale is None else tuple(np.broadcast_to(np.asarray(scale, float), 2).tolist())
+        self.flip = 0.5 if flip is True else float(flip)
+        if self.scale and not 0 < self.scale[0] <= self.scale[1] < np.inf:
+            raise ValueError(f"scale must be the least and the most of a positive factor, not {scale!r}")
+        if not 0 <= self.flip <= 1:
+            raise ValueError(f"flip must be True, False or a chance from 0 to 1, not {flip!r}")
+
+    def __call__(self, clip: Mapping[str, Any]) -> Clip:
+        """A new clip of the `size`."""
+        return warped(clip, partial(self._draw, randomness.generator()))
+
+    def _draw(self, rng: np.random.Generator, hw: Size) -> Warp:
+        least = max(self.size[0] / hw[0], self.size[1] / hw[1])
+        if self.scale is None and least > 1:
+            raise ValueError(
+                f"A crop of {self.size[0]} x {self.size[1]} does not fit a picture of {hw[0]} x {hw[1]}. "
+                "Pass scale=1 to enlarge such pictures"
+            )
+        factor = max(least, np.exp(rng.uniform(*np.log(self.scale)))) if self.scale else 1
+        height, width = (min(whole, max(1, round(side / factor))) for side, whole in zip(self.size, hw))
+        top, left = rng.integers(hw[0] - height + 1), rng.integers(hw[1] - width + 1)
+        return Warp(hw, (int(top), int(left)), (height, width), self.size, mirror=bool(rng.random() < self.flip))
+
+    def __repr__(self) -> str:
+        return f"RandomCrop({self.size}, scale={self.scale}, flip={self.flip})"

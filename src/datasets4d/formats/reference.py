@@ -73,6 +73,15 @@ class Reference(NamedTuple):
         """The file, for messages."""
         return "an inline array" if self.data is not None else f"{self.source}/{self.path}"
 
+    @property
+    def times(self) -> Sequence[int] | None:
+        """The original time of each frame, which a retimed pair's pictures and cameras hold in `offsets`."""
+        return self.offsets if self.format in _TIMED_FORMATS else None
+
+    def with_times(self, times: Sequence[int] | None) -> Self:
+        """The same array with these `times`, if its format has room for them."""
+        return self.replace(offsets=times) if self.format in _TIMED_FORMATS else self
+
     def open(self, source: Source) -> File:
         """The file, refused if its size is not the one that the row states."""
         return open_sized(source, self.path or "", self.size)
@@ -154,6 +163,7 @@ def dtype_name(dtype: np.dtype) -> str:
 
 _DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIqQefd"}  # `name` is slow to compute
 _DTYPES = {dtype_name(dtype.newbyteorder(order)) for dtype in _DTYPE_NAMES for order in ("<", ">")}
+_TIMED_FORMATS = ("mp4", "png", "transforms", "inline")
 _OLD_CAMERA_KEYS = {"frames": "frames", "picture": "file_path", "matrix": "transform_matrix"}
 _OLD_CAMERA_KEYS |= {"fx": "fl_x", "fy": "fl_y", "cx": "cx", "cy": "cy"}
 _PYTHON_TYPES = {str, int, list, bytes}

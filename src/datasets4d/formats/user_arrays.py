@@ -31,13 +31,15 @@ def array(
 
     Args:
         values: A NumPy array, a torch tensor on any device, or a lazy array. bfloat16 is stored as float32.
-        kind: `video` (T, H, W, 3), `flow` (T-1, H, W, 2), `depth`, `disparity` or `mask` (T, H, W), `points` (H, W, 3),
-            `tracks` (Q, T, 2), `queries` (Q, 3), `visibility` (Q, T), `pose` (T, 4, 4), `intrinsics` (T, 3, 3),
+        kind: `video` (T, H, W, 3), `flow` (T-1, H, W, 2), `backward_flow`, `scene_flow` (T-1, H, W, 3), `depth`,
+            `disparity`, `mask` or `labels` (T, H, W), `points` (H, W, 3), `tracks` (Q, T, 2), `tracks_3d` (Q, T, 3),
+            `queries` (Q, 3), `visibility` (Q, T), `pose` (T, 4, 4), `intrinsics` (T, 3, 3),
             `unit_intrinsics` (3, 3), `per_frame` (T, ...), or `fixed` for values that nothing changes.
         axes: Other axes than the kind's, such as "T-1 H W" for a mask of flow, or "3 3" for one camera matrix.
         grid: For tracks, queries and intrinsics, the (height, width) that their pixels are of. The default is the
             video's.
-        partner: For `visibility`, the name of its column of tracks, if there are several.
+        partner: For `visibility`, the name of its column of tracks, if there are several. For a mask of flow or a
+            backward flow, that of the flow. In a retimed pair, `target_video` for an array of the target's frames.
 
     Returns:
         A lazy array of the same shape and dtype.

@@ -18,6 +18,19 @@ def one_split(dataset: Any) -> Any:
     return next(iter(dataset.values()))
 
 
+def several(given: Any) -> list[Any] | None:
+    """The datasets in a list of them. None for one dataset, which may be a list of rows."""
+    kinds = (
+        datasets.Dataset,
+        datasets.IterableDataset,
+        datasets.DatasetDict,
+        datasets.IterableDatasetDict,
+        list,
+        tuple,
+    )
+    return list(given) if isinstance(given, list | tuple) and any(isinstance(own, kinds) for own in given) else None
+
+
 def stored_rows(dataset: Any) -> Iterator[Mapping[str, Any]]:
     """Every row of a dataset, a stream or a list, with Python scalars and lazy arrays: no format applies."""
     rows = one_split(dataset)

@@ -36,6 +36,12 @@ class Kind:
     needs_floats = False  # whether resizing scales the values
     stretches = False  # whether it is stored at any size, and brought to the picture's before it is used
     crops_with_partner = False  # whether `after_crop` applies
+    repeats_in_time = True  # whether a clip is padded with its last frame, and not with zeros
+    outside = 0.0  # the value of a map where a picture is padded, if its dtype can hold that
+
+    def in_clip(self, values: np.ndarray) -> np.ndarray:
+        """The values in the dtype that a clip has them in."""
+        return values
 
     def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
         """The values after the change, in new memory unless it leaves them alone. A map is a stack of frames."""

@@ -32,6 +32,7 @@ class Visibility(Kind):
     """Whether each point of its partner's tracks is seen."""
 
     crops_with_partner = True
+    repeats_in_time = False
 
     def after_crop(self, values: np.ndarray, partner: np.ndarray, size: Size) -> np.ndarray:
         inside = ((partner >= 0) & (partner < size[::-1])).all(-1)
@@ -60,7 +61,7 @@ class UnitIntrinsics(Intrinsics):
 
     def _new_from_old(self, warp: Warp) -> np.ndarray:
         pixels_from_unit = np.diag([warp.hw[1], warp.hw[0], 1])
-        unit_from_pixels = np.diag([1 / warp.size[1], 1 / warp.size[0], 1])
+        unit_from_pixels = np.diag([1 / warp.new_size[1], 1 / warp.new_size[0], 1])
         return unit_from_pixels @ warp.new_from_old @ pixels_from_unit
 
 

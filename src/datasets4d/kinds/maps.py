@@ -28,7 +28,7 @@ class Map(Kind):
 
     def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
         if warp.size == warp.box and not warp.mirror:
-            return _box(values, warp).copy()
+            return _box(values, warp)[:, :: -1 if warp.upside_down else 1].copy()
         return _resample().take_pixels(values, *warp.source_pixels())
 
     def warm_up(self) -> None:
@@ -52,11 +52,10 @@ class Video(Map):
     def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
         if warp.size == warp.box:
             return super().warp(values, warp)
-        boxed = _box(values, warp)
-        return _resample().filter_pictures(boxed[:, :, ::-1] if warp.mirror else boxed, warp.size)
+        return _resample().filter_pictures(values, warp)
 
     def thumbnails(self, values: np.ndarray, size: Size) -> np.ndarray:
-        return _resample().filter_pictures(values, size)
+        return _resample().filter_pictures(values, Warp.resize((values.shape[1], values.shape[2]), size))
 
     def palette(self, frames: np.ndarray) -> Palette:
         return Palette(lambda frame, _: frame)
@@ -73,7 +72,14 @@ class Labels(Map):
 
 
 class Mask(Map):
-    """Flags."""
+    """Flags. Any value but zero is true."""
+
+    repeats_in_time = False
+
+    def in_clip(self, values: np.ndarray) -> np.ndarray:
+        if values.dtype.kind == "f" and ((values > 0) & (values < 1)).any():
+            raise ValueError("A mask in a clip is bool, and one has values between 0 and 1. Apply a threshold to it")
+        return values if values.dtype == bool else values != 0
 
     def palette(self, frames: np.ndarray) -> Palette:
         return Palette(lambda frame, _: colours.mask_colours(frame))
@@ -81,6 +87,8 @@ class Mask(Map):
 
 class Depth(Map):
     """Camera z."""
+
+    outside = np.inf
 
     def palette(self, frames: np.ndarray) -> Palette:
         low, high = colours.near_range(colours.inverse_depth(frames))
@@ -91,6 +99,7 @@ class Disparity(Map):
     """Inverse depth up to scale and shift. It is brought to the picture's grid as the benchmark does it."""
 
     stretches = True
+    outside = np.nan
 
     def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
         if values.shape[1:] == warp.hw and values.dtype != np.float16:
@@ -127,10 +136,12 @@ class Flow(Map):
 class Points(Map):
     """A 3D point or motion (x, y, z) in the camera's axes."""
 
+    outside = np.nan
+
     def warp(self, values: np.ndarray, warp: Warp) -> np.ndarray:
         moved = super().warp(values, warp)
-        if warp.mirror:
-            moved[..., 0] *= -1
+        for axis in np.flatnonzero(warp.world_signs < 0):
+            moved[..., axis] *= -1
         return moved
 
 

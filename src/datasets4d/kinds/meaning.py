@@ -74,12 +74,6 @@ class Meaning(NamedTuple):
         length = values.shape[self.time_axis] if self.time_axis else len(values)
         return length + self.short_by
 
-    def window(self, start: int, stop: int) -> Any:
-        """The index of what belongs to the frames from `start` up to `stop`."""
-        if self.time_axis is None:
-            return ...
-        return (*[slice(None)] * self.time_axis, slice(start, stop - self.short_by))
-
     def own_size(self, values: Any) -> Size | None:
         """The size of the grid that the values are on, if it is known."""
         if not self.kind.is_map:
@@ -102,7 +96,15 @@ class Meaning(NamedTuple):
         values = values[None] if one_frame else values
         for step in steps:
             values = self.kind.warp(values, step)
+        if self.kind.is_map and warp.new_size != warp.size:
+            values = self._padded(values, warp)
         return values[0] if one_frame else values
+
+    def _padded(self, frames: np.ndarray, warp: Warp) -> np.ndarray:
+        outside = self.kind.outside if frames.dtype.kind == "f" else 0
+        padded = np.full((len(frames), *warp.new_size, *frames.shape[3:]), outside, frames.dtype)
+        padded[:, *warp.place] = frames
+        return padded
 
     def _steps(self, values: np.ndarray, warp: Warp) -> list[Warp]:
         if self.grid.coverage is Coverage.OWN and not self.kind.stretches:
@@ -111,5 +113,5 @@ class Meaning(NamedTuple):
 
     def after(self, warp: Warp) -> "Meaning":
         """The meaning of what `warp` gives."""
-        stays = self.grid.coverage is Coverage.OWN and warp.mirror and not self.kind.stretches
-        return self if stays else self._replace(grid=Grid(Coverage.VIDEO, warp.size))
+        stays = self.grid.coverage is Coverage.OWN and warp.only_flips and not self.kind.stretches
+        return self if stays else self._replace(grid=Grid(Coverage.VIDEO, warp.new_size))

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from datasets4d.kinds.warp import Warp
 from datasets4d.runtime.jit import inlined, kernel
 from datasets4d.runtime.threads import parallel_map
 from datasets4d.runtime.vectors import add_weighted, full16, full64, store
@@ -24,36 +25,36 @@ def _taps(before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
-def _blend_rows(picture: np.ndarray, first: int, weights: np.ndarray, line: np.ndarray) -> None:
-    """The weighted sum of the rows from `first` on."""
-    width, values = len(line), picture[first:].reshape(-1)
+def _blend_rows(picture: np.ndarray, first: int, start: int, weights: np.ndarray, line: np.ndarray) -> None:
+    """The weighted sum of the rows from `first` on, each from its value `start`."""
+    width, stride, values = len(line), picture.shape[1], picture[first:].reshape(-1)[start:]
     for x in range(0, width - 63, 64):
         total = full64(np.float32(0))
         for tap in range(len(weights)):
-            total = add_weighted(total, weights[tap], values, tap * width + x)
+            total = add_weighted(total, weights[tap], values, tap * stride + x)
         store(line, x, total)
     for x in range(width - width % 64, width):
         line[x] = 0
         for tap in range(len(weights)):
-            line[x] += weights[tap] * np.float32(values[tap * width + x])
+            line[x] += weights[tap] * np.float32(values[tap * stride + x])
 
 
 @kernel
 def _filter(
-    picture: np.ndarray, top: np.ndarray, down: np.ndarray, left: np.ndarray, across: np.ndarray, out: np.ndarray,
-    bias: float,
+    picture: np.ndarray, start: int, width: int, top: np.ndarray, down: np.ndarray, left: np.ndarray,
+    across: np.ndarray, out: np.ndarray, bias: float,
 ) -> None:  # fmt: skip
-    """`picture` is (H, W * 3) and `out` is (h, w * 3).
+    """`picture` is (H, W * 3), of which `width` values from `start` count, and `out` is (h, w * 3).
 
     Rows are blended first, since whole rows vectorise. Four are then interleaved, so that one vector holds the same
     pixel of each, and the blend along them vectorises too.
     """
-    width, new_width, last = picture.shape[1], out.shape[1], len(out) - 1
+    new_width, last = out.shape[1], len(out) - 1
     lines, new_lines = np.empty((4, width), np.float32), np.empty((4, new_width), out.dtype)
     before, after = np.zeros(4 * width + 4, np.float32), np.empty(4 * new_width + 4, np.float32)  # 12 lanes of 16 count
     for y in range(0, len(out), 4):
         for row in range(4):
-            _blend_rows(picture, top[min(y + row, last)], down[min(y + row, last)], lines[row])
+            _blend_rows(picture, top[min(y + row, last)], start, down[min(y + row, last)], lines[row])
         a, b, c, d = lines[0], lines[1], lines[2], lines[3]
         for x in range(width):
             before[4 * x], before[4 * x + 1], before[4 * x + 2], before[4 * x + 3] = a[x], b[x], c[x], d[x]
@@ -71,15 +72,17 @@ def _filter(
                 target[x] = new_line[x]
 
 
-def filter_pictures(frames: np.ndarray, hw: tuple[int, int]) -> np.ndarray:
-    """(T, H, W, 3) pictures at another size: bilinear, with antialiasing."""
+def filter_pictures(frames: np.ndarray, warp: Warp) -> np.ndarray:
+    """The warp's box of (T, H, W, 3) pictures at its size: bilinear, with antialiasing."""
     count, height, width, _ = frames.shape
     exact = frames.dtype == np.uint8
     flat = np.ascontiguousarray(frames, np.uint8 if exact else np.float32).reshape(count, height, width * 3)
-    out = np.empty((count, *hw, 3), flat.dtype)
-    taps = (*_taps(height, hw[0]), *_taps(width, hw[1]))
-    parallel_map(lambda at: _filter(flat[at], *taps, out[at].reshape(hw[0], -1), 0.5 * exact), range(count))
-    return out.astype(frames.dtype, copy=False)
+    out = np.empty((count, warp.size[0], warp.size[1] * 3), flat.dtype)
+    top, down = (own[:: -1 if warp.upside_down else 1].copy() for own in _taps(warp.box[0], warp.size[0]))
+    left, across = (own[:: -1 if warp.mirror else 1].copy() for own in _taps(warp.box[1], warp.size[1]))
+    taps = 3 * warp.corner[1], 3 * warp.box[1], top + warp.corner[0], down, left, across
+    parallel_map(lambda at: _filter(flat[at], *taps, out[at], 0.5 * exact), range(count))
+    return out.reshape(count, *warp.size, 3).astype(frames.dtype, copy=False)
 
 
 def _aligned(before: int, after: int, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -153,6 +156,22 @@ def _take(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.nda
                 target[x] = source[columns[x]]
 
 
+@kernel
+def _mirror(frames: np.ndarray, rows: np.ndarray, start: int, units: int, out: np.ndarray) -> None:
+    """`_take` of neighbouring columns in reverse, which vectorises. A pixel has one or three units."""
+    last = out.shape[2] // units - 1
+    for at in range(len(out)):
+        for y in range(len(rows)):
+            source, target = frames[at, rows[y], start:], out[at, y]
+            if units == 1:
+                for x in range(last + 1):
+                    target[x] = source[np.uint64(last - x)]
+            else:
+                for x in range(last + 1):
+                    for channel in range(3):
+                        target[3 * x + channel] = source[np.uint64(3 * (last - x) + channel)]
+
+
 def take_pixels(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The pixels of (T, H, W, ...) frames of any dtype at these rows and columns."""
     out = np.empty((len(frames), len(rows), len(columns), *frames.shape[3:]), frames.dtype)
@@ -162,5 +181,8 @@ def take_pixels(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np
         units = pixel_bytes // unit.itemsize
         places = (columns[:, None] * units + np.arange(units)).reshape(-1).astype(np.uint32)
         source, target = (own.reshape(*own.shape[:2], -1).view(unit) for own in (np.ascontiguousarray(frames), out))
-        _take(source, rows.astype(np.uint32), places, target)
+        if units in (1, 3) and (np.diff(columns) == -1).all():
+            _mirror(source, rows.astype(np.uint32), int(columns[-1]) * units, units, target)
+        else:
+            _take(source, rows.astype(np.uint32), places, target)
     return out

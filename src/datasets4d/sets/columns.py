@@ -1,6 +1,7 @@
 """How a set declares its columns. Features, clips, checks, the docs and the card all derive from them."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from datasets4d.kinds import Coverage, Grid, Kind, Meaning
 
@@ -16,6 +17,8 @@ class Column:
     only: tuple[str, ...] = ()  # the configs in which it can have a value; empty is all of its set's
     meaning: Meaning | None = None
     assumed_dtype: bool = False  # the upstream card does not state it, so another is no fault
+    side: Literal["source", "target", "case"] = "source"  # whose it is, where a case pairs a video with something
+    label: Literal["", "path", "motion", "timing"] = ""  # what it names, if a flip or a reversal can make that false
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,11 @@ def array_column(
     partner: str | None = None,
     coverage: Coverage = Coverage.VIDEO,
     assumed_dtype: bool = False,
+    side: Literal["source", "target", "case"] = "source",
 ) -> Column:
     """An array column. `axes`, if they are not the kind's, and `only` are words with spaces between them."""
     meaning = Meaning(kind, tuple(axes.split()) or kind.axes, Grid(coverage), name, partner)
-    return Column(name, dtype, about, unit, tuple(only.split()), meaning, assumed_dtype)
+    return Column(name, dtype, about, unit, tuple(only.split()), meaning, assumed_dtype, side)
 
 
 def by_name(*columns: Column) -> dict[str, Column]:

@@ -18,7 +18,7 @@ LEAST_DOWNLOADS = 8  # files under way from the Hub, however few the cores
 def fill(cache: FrameCache, columns: Sequence[Column]) -> float:
     """Decode every frame of the columns that is not in the cache, and return the share of their bytes that then is."""
     cache.forget()
-    remote = any(column.array.remote for column in columns)
+    remote = any(getattr(column.array, "remote", False) for column in columns)
     by_file: dict[object, dict[Entry, None]] = {}  # the columns of one file are decoded together
     for entry in filter(None, parallel_map(cache.entry_of, columns, remote=remote)):
         reference = entry.column.array.reference

@@ -14,6 +14,7 @@ from datasets4d.clips.cache.entry import Entry, code_version, name_of
 from datasets4d.clips.cache.folder import CacheFolder
 from datasets4d.clips.column import Column
 from datasets4d.formats.base import FrameFormat
+from datasets4d.formats.lazy import LazyArray
 from datasets4d.runtime.errors import DataError, HubError
 from datasets4d.runtime.process import PerProcess
 from datasets4d.runtime.threads import parallel_map
@@ -165,7 +166,7 @@ class FrameCache:
     def _needed(self) -> set[str]:
         state = self._state
         if state.needed is None:
-            state.needed = {name_of(column) for column in self._columns()}
+            state.needed = {name_of(column) for column in self._columns() if isinstance(column.array, LazyArray)}
         return state.needed
 
     def fill(self, piece: Piece, wanted: dict[str, set[int]], wait_seconds: float) -> bool:
@@ -186,6 +187,8 @@ class FrameCache:
 
 def _is_worth_caching(column: Column) -> bool:
     array = column.array
+    if not isinstance(array, LazyArray):
+        return False
     is_stored_as_it_is = array.reference.data is not None or (array.is_users and column.warp is None)
     return not is_stored_as_it_is and array.size > 0
 

@@ -73,12 +73,19 @@ class Timeline:
             names = [f"{prefix}{name}" for name in ("video", C2W, INTRINSICS, "time")]
             return dict.fromkeys([*names, *masks], lambda: self._unmatched)
         return {
-            f"{prefix}video": lambda: self._pixels(view, view.pictures, 3),
-            f"{prefix}c2w": partial(self._camera, view, C2W),
-            f"{prefix}intrinsics": partial(self._camera, view, INTRINSICS),
+            f"{prefix}video": lambda: self._timed(view, self._pixels(view, view.pictures, 3)),
+            f"{prefix}c2w": lambda: self._timed(view, self._camera(view, C2W)),
+            f"{prefix}intrinsics": lambda: self._timed(view, self._camera(view, INTRINSICS)),
             f"{prefix}time": partial(self._times, view),
             **{name: partial(self._mask, view, name, what) for name, what in masks.items()},
         }
+
+    def _timed(self, view: View, found: Found) -> Found:
+        """A retimed pair is cut by its times, whichever columns are selected. No times at all mark them as unknown."""
+        if FACTS[self.config].time_structure != "retimed" or self.target is None:
+            return found
+        times = attempt(lambda: view.times)
+        return found.holding(found.value.with_times(times.value if isinstance(times, Found) else []))
 
     def _match_by_time(self, source: View, target: View) -> None:
         """Keep the time ids that both cameras have, so that equal indices are the same instant."""
