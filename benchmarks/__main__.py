@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.harness import Server, measure
 from tests.loopback import environment
 
-GROUPS = ("arrays", "clips", "training", "geo4d", "listing", "hub", "predictions", "commands", "extraction")
+GROUPS = ("arrays", "clips", "training", "recipes", "geo4d", "listing", "hub", "predictions", "commands", "extraction")
 HEADER = "| work | peer | seconds | ratio | target | peak MB | requests; bytes |\n" + "|---" * 7 + "|"
 
 
@@ -53,7 +53,7 @@ def main() -> None:
                     ours = {"seconds": row["ours_s"], "peak_mb": row["peak_mb"]}
                     print(_line(row["work"], row["peer"], "", ours, {"seconds": row["peer_s"]}), flush=True)
                 continue
-            for contest in getattr(training if group == "training" else contests, group)(data, server):
+            for contest in getattr(training if group in ("training", "recipes") else contests, group)(data, server):
                 if args.match in contest.work:
                     ours, peer = (
                         measure(side, contest, server) if side else {} for side in (contest.ours, contest.peer)

@@ -15,10 +15,10 @@ import torch
 from torch.utils.data import DataLoader
 
 from benchmarks import training_peers as peers
-from benchmarks.contests import FULL, Timed, stream
+from benchmarks.contests import FULL, Timed, drain, stream
 from benchmarks.data import Data
 from benchmarks.harness import Contest, Seconds, Server
-from datasets4d import Clips, collate
+from datasets4d import Clips, RandomCrop, collate
 
 PEERS_PYTHON = os.environ.get("PEERS_PYTHON")  # one that has torchcodec, LitData, torchvision and h5py
 
@@ -125,3 +125,35 @@ def training(data: Data, _: Server) -> Iterator[Contest]:
         "one thread",
         lambda: hand_over(on_one_thread),
     )
+
+
+def recipes(data: Data, server: Server) -> Iterator[Contest]:
+    columns, count = ["video", "flow", "flow_valid", "dynamic_mask"], 40
+
+    def clip_of(length: int, hw: tuple[int, int]) -> Any:
+        return Clips(stream(data.typical()), length, columns=columns, size=hw)[0]
+
+    def ours(length: int, hw: tuple[int, int], size: tuple[int, int]) -> Timed:
+        clip, augment = clip_of(length, hw), RandomCrop(size, scale=(0.8, 1.5), flip=True)
+        return lambda: drain(augment(clip) for _ in range(count))
+
+    def peer(name: str, length: int, hw: tuple[int, int], size: tuple[int, int]) -> Timed:
+        clip, file = clip_of(length, hw), str(Path(tempfile.gettempdir(), "clip.npz"))
+        np.savez(file, **{column: clip[column] for column in columns})
+        return _elsewhere(f"crops_by_{name}", 3, file=file, size=size, count=count)
+
+    for length, hw, size in ((2, (720, 1280), (368, 496)), (8, (320, 568), (256, 256)), (2, (240, 320), (184, 248))):
+        work = f"`RandomCrop` of video, flow and two masks: {length} frames, {hw[0]}x{hw[1]} to {size[0]}x{size[1]}"
+        for name in ("torchvision", "kornia") if PEERS_PYTHON else ():
+            sides = partial(ours, length, hw, size), partial(peer, name, length, hw, size)
+            yield Contest(work, sides[0], name, sides[1], "2x", cores=1)
+
+    def from_the_hub(parts: int) -> Timed:
+        cases = stream(server.publish(data.copies(240, 320, 33, 8)), columns=["flow", "flow_valid"])
+        names = [row["case"] for row in cases]
+        several = [cases.filter(lambda row, own=names[at::parts]: row["case"] in own) for at in range(parts)]
+        loader = DataLoader(Clips(several, 2, hop=1), 8, True, num_workers=2, collate_fn=collate)
+        return lambda: drain(loader)
+
+    work = "shuffled 240p flow pairs of two datasets on the Hub"
+    yield Contest(work, partial(from_the_hub, 2), "the same cases as one", partial(from_the_hub, 1), "1x")

@@ -118,6 +118,52 @@ def from_torchcodec(**settings: Any) -> Callable[[], None]:
     return shuffled(FromSources("torchcodec", **settings))
 
 
+def _random_crops(file: str, size: list[int], count: int, crop: Callable[..., Any]) -> Callable[[], None]:
+    """Zoom by 0.8 to 1.5, crop and flip the clip in `file`. `crop` takes maps (T, C, H, W), a box and a filter."""
+    torch.set_num_threads(1)
+    clip = {name: torch.from_numpy(values) for name, values in np.load(file).items()}
+    video, flow = clip["video"].permute(0, 3, 1, 2), clip["flow"].permute(0, 3, 1, 2)
+    masks, hw = [clip["flow_valid"][:, None], clip["dynamic_mask"][:, None]], video.shape[2:]
+
+    def run() -> None:
+        rng = np.random.default_rng(0)
+        for _ in range(count):
+            factor = max(size[0] / hw[0], size[1] / hw[1], np.exp(rng.uniform(*np.log([0.8, 1.5]))))
+            height, width = (min(whole, round(side / factor)) for side, whole in zip(size, hw))
+            box = int(rng.integers(hw[0] - height + 1)), int(rng.integers(hw[1] - width + 1)), height, width
+            mirror = rng.random() < 0.5
+            maps = [crop(video, box, True), crop(flow, box, False)]
+            maps += [crop(mask.view(torch.uint8), box, False) for mask in masks]
+            if mirror:
+                maps = [own.flip(-1) for own in maps]
+            maps[1][:, 0] *= size[1] / width * (-1 if mirror else 1)
+            maps[1][:, 1] *= size[0] / height
+
+    return run
+
+
+def crops_by_torchvision(file: str, size: list[int], count: int) -> Callable[[], None]:
+    from torchvision.transforms import InterpolationMode
+    from torchvision.transforms.v2.functional import resized_crop
+
+    def crop(maps: torch.Tensor, box: tuple[int, ...], smooth: bool) -> torch.Tensor:
+        mode = InterpolationMode.BILINEAR if smooth else InterpolationMode.NEAREST_EXACT
+        return resized_crop(maps, *box, size, mode, antialias=smooth)
+
+    return _random_crops(file, size, count, crop)
+
+
+def crops_by_kornia(file: str, size: list[int], count: int) -> Callable[[], None]:
+    from kornia.geometry.transform import resize
+
+    def crop(maps: torch.Tensor, box: tuple[int, ...], smooth: bool) -> torch.Tensor:
+        top, left, height, width = box
+        inside = maps[..., top : top + height, left : left + width].float()
+        return resize(inside, tuple(size), "bilinear" if smooth else "nearest-exact", antialias=smooth)
+
+    return _random_crops(file, size, count, crop)
+
+
 if __name__ == "__main__":
     run, seconds = globals()[sys.argv[1]](**json.loads(sys.argv[2])), []
     for _ in range(int(sys.argv[3]) + 1):
