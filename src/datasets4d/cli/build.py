@@ -27,10 +27,14 @@ def run(args: argparse.Namespace) -> int:
     from datasets4d.publish.copies import Copy, open_sources
 
     options = LoadOptions(Access.grant(), names=args.names, rewrite=args.rewrite)
-    sources = open_sources(args.sources, args.repo or [], options.access)
+    sources = open_sources(args.sources, args.repo or [], options.access, local=args.local)
     counts = build(args.out, sources, options, local=args.local, configs=args.config or ())
     for source in sources:
-        if isinstance(source, Copy) and source.hidden:
+        if not isinstance(source, Copy):
+            continue
+        if missing := source.missing():
+            print_lines(f"Left out, since {source} does not have them: {abbreviate(missing)}", file=sys.stderr)
+        if source.hidden:
             hidden = abbreviate(sorted(source.hidden))
             print_lines(f"Left out, since {source.repo} does not have them: {hidden}", file=sys.stderr)
     print_lines(f"Wrote {args.out}: {', '.join(f'{config} ({count:,} cases)' for config, count in counts.items())}")

@@ -108,6 +108,11 @@ class Access:
             self._sources[uri] = self._new_source(uri)
         return self._sources[uri]
 
+    def adopt(self, source: Source) -> Source:
+        """Read this load's references to the source's folder or repo through it, and return it."""
+        self._sources[source.uri] = source
+        return source
+
     def source(self, uri: str) -> Source:
         """The same for any reference.
 

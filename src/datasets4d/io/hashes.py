@@ -26,6 +26,16 @@ class FileHash(NamedTuple):
             return None
         return cls(algorithm, str(digest), entry.get("size", 0))
 
+    @classmethod
+    def of(cls, file: File) -> Self:
+        """The hash that a listing has of this file, if it is in LFS."""
+        blank = cls("sha256", "", file.size)
+        return blank._replace(digest=blank.digest_of(file))
+
+    def matches(self, file: File) -> bool:
+        """Whether the file has this hash. It is read again only if it has changed."""
+        return file.size == self.size and file.cached(self.algorithm, self.digest_of) == self.digest
+
     def digest_of(self, file: File) -> str:
         """The same kind of digest, of this file."""
         state = hashlib.new(self.algorithm, usedforsecurity=False)

@@ -123,6 +123,10 @@ class Hub(Source):
     def open(self, path: str, size: int | None = None) -> File:
         if downloaded := self._downloaded(path, size):
             return LocalFile(downloaded)
+        return self.open_remote(path, size)
+
+    def open_remote(self, path: str, size: int | None = None) -> File:
+        """Open the Hub's own file, whatever has been downloaded."""
         url = hf_hub_url(self.repo, path, repo_type="dataset", revision=self.commit, endpoint=constants.ENDPOINT)
         return HubFile(f"{self.uri}/{path}", url, self.access, size)
 

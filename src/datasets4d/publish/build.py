@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,8 +13,9 @@ from tqdm import tqdm
 from datasets4d.hf.schemas import as_table, stored_features
 from datasets4d.io import Folder, Source
 from datasets4d.io.atomic import PARTIAL, replacing
+from datasets4d.io.locks import sole_holder
 from datasets4d.publish.card import Contents, package_card
-from datasets4d.publish.copies import Copy
+from datasets4d.publish.copies import Copy, require_unchanged
 from datasets4d.publish.rows import PackageRows
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import parallel_map
@@ -22,6 +24,7 @@ from datasets4d.sets.package.index import INDEX, INDEX_VERSION, Parts, is_packag
 from datasets4d.sets.registry import all_configs, set_of, upstream_configs_in
 
 GROUP_ROWS = 24  # the viewer reads whole row groups
+LOCK = ".build.lock"
 _PART = re.compile(r"data/[^/]+/test-\d{5}-[0-9a-f]{16}\.parquet")
 
 
@@ -31,7 +34,7 @@ def build(
     """Write the package of these sources, and return its number of cases by config.
 
     A part is named by its content, and the index and card that list the parts are replaced last. So a stopped build
-    resumes, and leaves an earlier package whole.
+    resumes, and leaves an earlier package whole. One build at a time may write into a folder.
     """
     for source in sources:
         if not (local or source.remote or isinstance(source, Copy)):
@@ -39,12 +42,41 @@ def build(
                 f"{source} is a folder, and a published package must not point into it. Name the Hub repo that it is "
                 "a copy of with --repo, or pass --local for a package that stays on this machine"
             )
+    with _sole_writer(out):
+        try:
+            return _write_package(out, sources, options, local, configs)
+        except DataError:
+            require_unchanged(sources)  # a changed file is the likelier cause, and a reader may have hidden it
+            raise
+
+
+@contextmanager
+def _sole_writer(out: Path) -> Iterator[None]:
+    """A second build is refused. If it waited, it would replace a package that the first has just reported."""
+    is_new = not out.exists()
+    busy = FileExistsError(f"{out}: another build is writing into it. Wait for that one, or choose a new folder")
+    try:
+        with sole_holder(out / LOCK, busy):
+            yield
+    finally:
+        if is_new:
+            with suppress(OSError):  # it goes only if nothing was written
+                out.rmdir()
+
+
+def _write_package(
+    out: Path, sources: Sequence[Source], options: LoadOptions, local: bool, configs: Sequence[str]
+) -> dict[str, int]:
     catalogs = list(_catalogs(sources, configs, options))
     _require_ours(out, sources, [catalog.config for catalog in catalogs])
     index = {catalog.config: _write_config(out, catalog, local) for catalog in catalogs}
     contents = {config: _contents(out, parts) for config, parts in index.items()}
     repos = [source.repo.uri if isinstance(source, Copy) else source.uri for source in sources]
     card = package_card(contents, repos, local=local)
+    require_unchanged(sources)
+    for source in sources:
+        if isinstance(source, Copy):
+            source.require_sidecars()
     with replacing(out / "README.md") as readme, replacing(out / INDEX) as listing:
         readme.write_text(card, "utf-8")
         listing.write_text(json.dumps({"version": INDEX_VERSION, "configs": index}, ensure_ascii=False), "utf-8")
@@ -119,6 +151,7 @@ def _write_config(out: Path, catalog: Catalog, local: bool) -> Parts:
             path = f"data/{catalog.config}/test-{number:05d}-{digest}.parquet"
             if not _is_whole(out / path):
                 finished = parallel_map(maker.finished, groups, remote=maker.remote)
+                require_unchanged(catalog.sources)  # before the part exists, since a later build would reuse it
                 table = as_table([row for rows in finished for row in rows], schema)
                 with replacing(out / path) as partial, partial.open("wb") as stream:
                     pq.write_table(table, stream, GROUP_ROWS, compression="zstd", write_page_index=True)

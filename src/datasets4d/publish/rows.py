@@ -15,7 +15,7 @@ from datasets4d.sets.columns import Preview
 from datasets4d.sets.registry import set_of
 from datasets4d.viz.previews import Embedded, draw_previews
 
-DRAWING = 1  # raise it when the previews change, so that a rebuild draws them again
+DRAWING = 2  # raise it when earlier parts' previews must not be reused, so that a rebuild draws them again
 
 
 class PackageRows:
