@@ -1,15 +1,17 @@
-"""The read side of the Hub on 127.0.0.1, for the real clients, and as strict as the real one is reported to be.
+"""The Hub on 127.0.0.1, for the real clients, and as strict as the real one is reported to be.
 
 - `resolve` redirects a large file to a second host, the CDN. A Range sent to `resolve` is signed into that redirect.
 - It redirects a text file to /api/resolve-cache, which answers with gzip and ignores the Range if the client lets it.
 - API and `resolve` calls are rate limited, in fixed windows.
 - Listings are paged, and their Link headers name another host, as a mirror's do. Nothing answers there.
 - With `xet`, large files are offered through Xet too.
+- It takes uploads into a repo that has been published, and `uploaded` has every file that was sent.
 
 `python -m tests.loopback` serves folders for the benchmarks.
 """
 
 import argparse
+import base64
 import gzip
 import hashlib
 import json
@@ -30,6 +32,10 @@ REPO = r"(?P<repo>[^/]+/[^/]+)"
 FILE = r"(?P<revision>[^/]+)/(?P<name>.+)"
 ROUTES = {
     "token": rf"/api/datasets/{REPO}/xet-read-token/(?P<revision>\w+)",
+    "upload": rf"/api/datasets/{REPO}/(?P<verb>preupload|commit)/(?P<revision>[^/]+)",
+    "lfs_batch": rf"/datasets/{REPO}\.git/info/lfs/objects/batch",
+    "lfs": r"/lfs/(?P<name>\w+)",
+    "validate": r"/api/validate-yaml",
     "api": rf"/api/datasets/{REPO}(?:/(?P<verb>revision|tree|paths-info)/(?P<revision>[^/]+)(?:/(?P<name>.*))?)?",
     "resolve": rf"/datasets/{REPO}/resolve/{FILE}",
     "text": rf"/api/resolve-cache/datasets/{REPO}/{FILE}",
@@ -111,7 +117,7 @@ class Request(BaseHTTPRequestHandler):
     def route(self):
         hub, url = self.hub, urlsplit(self.path)
         self.kind, self.limit, self.answered = None, {}, False
-        self.body = self.rfile.read(int(self.headers.get("Content-Length") or 0)).decode()
+        self.body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
         self.query = {key: values[0] for key, values in parse_qs(url.query).items()}
         if url.path == "/reset":
             hub.windows.clear()
@@ -129,7 +135,7 @@ class Request(BaseHTTPRequestHandler):
         elif not self.repo or self.found(revision):
             getattr(self, f"answer_{self.kind}")()
 
-    do_GET = do_HEAD = do_POST = route
+    do_GET = do_HEAD = do_POST = do_PUT = route
 
     def admitted(self, bucket):
         (quota, seconds), now = self.hub.rates[bucket], time.monotonic()
@@ -156,13 +162,43 @@ class Request(BaseHTTPRequestHandler):
         else:
             self.root = hub.commits[self.commit]
             self.file = self.root / self.name
-            exists = self.file.exists() if self.kind in ("api", "token") else self.file.is_file()
+            exists = self.file.exists() if self.kind in ("api", "token", "upload", "lfs_batch") else self.file.is_file()
             if ".." in self.file.parts or not exists:
                 self.refuse(404, "EntryNotFound", **{"X-Repo-Commit": self.commit})
         return not self.answered
 
     def answer_other(self):
         self.reply(404)
+
+    def answer_validate(self):
+        self.reply(200, {})
+
+    def answer_lfs_batch(self):
+        blobs = json.loads(self.body)["objects"]
+        for blob in blobs:
+            blob["actions"] = {"upload": {"href": f"{self.hub.url}/lfs/{blob['oid']}"}}
+        self.reply(200, {"transfer": "basic", "objects": blobs})
+
+    def answer_lfs(self):
+        self.hub.uploaded[self.name] = self.body
+        self.reply(200)
+
+    def answer_upload(self):
+        hub = self.hub
+        if self.verb == "preupload":
+            files = json.loads(self.body)["files"]
+            for file in files:
+                file.update(uploadMode="regular" if file["path"].endswith(TEXT) else "lfs", shouldIgnore=False)
+            return self.reply(200, {"files": files})
+        for change in map(json.loads, self.body.splitlines()):
+            if change["key"] in ("file", "lfsFile"):
+                value = change["value"]
+                data = base64.b64decode(value["content"]) if change["key"] == "file" else hub.uploaded[value["oid"]]
+                hub.uploaded[value["path"]], file = data, self.root / value["path"]
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(data)
+        commit = hub.main[hub.publish(self.root, self.repo)]
+        self.reply(200, {"commitUrl": f"{hub.url}/datasets/{self.repo}/commit/{commit}", "commitOid": commit})
 
     def answer_api(self):
         hub, root = self.hub, self.root
@@ -173,7 +209,7 @@ class Request(BaseHTTPRequestHandler):
             link = {"Link": f'<{following}>; rel="next"'} if start + hub.page < len(entries) else {}
             return self.reply(200, entries[start : start + hub.page], link)
         if self.verb == "paths-info":
-            asked = json.loads(self.body) if self.body.startswith("{") else parse_qs(self.body)
+            asked = json.loads(self.body) if self.body.startswith(b"{") else parse_qs(self.body.decode())
             return self.reply(200, [_entry(root, root / name) for name in asked["paths"] if (root / name).exists()])
         info = {"id": self.repo, "sha": self.commit, "private": False, "gated": False, "tags": []}
         if "expand" not in self.query:
@@ -285,6 +321,7 @@ class Hub:
         self.redirect_from = 0  # a smaller file is served by `resolve` itself
         self.bind_every_redirect = False  # then a redirect that was asked for without a Range serves none
         self.rates, self.windows = {"api": (500, 300), "resolvers": (3000, 300)}, {}  # requests, and seconds
+        self.uploaded = {}
         self.faults, self.gated, self.renamed, self.hook, self.xet = deque(), {}, {}, None, False
 
     def publish(self, folder, repo=None):

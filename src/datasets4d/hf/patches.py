@@ -21,10 +21,11 @@ from huggingface_hub import constants
 from datasets4d.formats import scratch
 from datasets4d.formats.inline import INLINE
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.hf import encoding, saved, torch_batches
+from datasets4d.hf import encoding, saved, torch_batches, uploads
 from datasets4d.hf.feature import LazyArrayFeature, stock_token
-from datasets4d.hf.schemas import array_features, change_array_features
+from datasets4d.hf.schemas import array_features, change_array_features, holds_references, without_access
 from datasets4d.io.access import STRANGER, Access
+from datasets4d.io.provenance import came_from_hub
 
 
 def install() -> None:
@@ -53,6 +54,19 @@ def install() -> None:
     _wrap("arrow_dataset", "Dataset.save_to_disk", _save_to_disk)
     _wrap("arrow_dataset", "Dataset.load_from_disk", _load_from_disk)
     _wrap("arrow_dataset", "Dataset.to_parquet", _to_parquet)
+
+    for method in ("to_parquet", "to_json", "to_csv"):  # a stream's call these
+        _wrap("arrow_dataset", f"Dataset.{method}", _export)
+    _wrap("arrow_dataset", "Dataset.push_to_hub", _push)
+    _wrap("dataset_dict", "DatasetDict.push_to_hub", _push)
+    if hasattr(datasets.IterableDataset, "push_to_hub"):  # datasets 3.6 cannot upload a stream
+        _wrap("iterable_dataset", "IterableDataset.push_to_hub", _push)
+        _wrap("dataset_dict", "IterableDatasetDict.push_to_hub", _push)
+
+    _wrap("builder", "DatasetBuilder.as_dataset", _from_builder)
+    _wrap("builder", "DatasetBuilder.as_streaming_dataset", _from_builder)
+    _wrap("arrow_dataset", "Dataset.from_file", _from_file)
+    _wrap("iterable_dataset", "IterableDataset.from_file", _from_file)
 
     probe = LazyArray(INLINE.holding(np.zeros(2)))
     written = datasets.features.features.cast_to_python_objects([probe])
@@ -271,6 +285,8 @@ def _grant_again(dataset: Any, access: Access, known: set[str | None]) -> Any:
 
 
 def _save_to_disk(original: Any, self: Any, dataset_path: Any, *args: Any, **options: Any) -> None:
+    if uploads.is_on_hub(dataset_path):
+        return original(_for_upload(self), dataset_path, *args, **options)
     if not any(array_features(self._info.features)):
         return original(self, dataset_path, *args, **options)
     # `load_from_disk` believes what a feature says of its trust, so a stranger's claim must not be saved.
@@ -285,17 +301,28 @@ def _load_from_disk(original: Any, dataset_path: Any, *args: Any, **options: Any
     if not any(array_features(dataset._info.features)):
         return dataset
     folder = _local_folder(dataset_path)
-    is_users = folder.is_dir() and not folder.is_relative_to(Path(constants.HF_HUB_CACHE).resolve())
-    trusted = Access.grant()
-
-    def reopen(name: str, feature: LazyArrayFeature) -> LazyArrayFeature:
-        feature = feature.with_meaning(feature.meaning or saved.format_1_meaning(name, feature, dataset.config_name))
-        if not is_users:
-            return feature.with_access(STRANGER)
-        return feature.with_access(trusted if feature.local else Access.to_folders(feature.roots))
-
+    state = folder / datasets.config.DATASET_STATE_JSON_FILENAME
+    is_local = state.is_file()
+    is_users = is_local and not _is_from_hub(str(state))
     own_arrays = f"{folder}/{scratch.FOLDER_NAME}"  # the dataset may have moved
     dataset = with_sources(dataset, lambda source: own_arrays if scratch.holds_user_arrays(source) else source)
+    self_contained = set()
+    if is_local and not is_users:
+        self_contained = saved.self_contained_columns(dataset.data.table, own_arrays)
+        # Cached results of its author's `map` may have been uploaded with it, and must not pass for the user's own.
+        dataset._fingerprint = datasets.fingerprint.Hasher.hash((dataset._fingerprint, state.stat().st_mtime_ns))
+    columns, trusted = dataset._info.features, Access.grant()
+
+    def access_of(name: str, feature: LazyArrayFeature) -> Access:
+        if is_users:
+            return trusted if feature.local else Access.to_folders(feature.roots)
+        is_column = columns.get(name) is feature  # and no field of the same name inside another column
+        return trusted if is_column and name in self_contained else STRANGER
+
+    def reopen(name: str, feature: LazyArrayFeature) -> LazyArrayFeature:
+        meaning = feature.meaning or saved.format_1_meaning(name, feature, dataset.config_name)
+        return feature.with_meaning(meaning).with_access(access_of(name, feature))
+
     return with_array_features(dataset, reopen)
 
 
@@ -315,12 +342,80 @@ def _to_parquet(original: Any, self: Any, *args: Any, **options: Any) -> Any:
     return original(self, *args, **options)
 
 
+# Nothing that is uploaded holds a local path.
+
+
+def _push(original: Any, self: Any, *args: Any, **options: Any) -> Any:
+    return original(_each_split(self, _for_upload), *args, **options)
+
+
+def _export(original: Any, self: Any, path_or_buf: Any, *args: Any, **options: Any) -> Any:
+    return original(_for_upload(self) if uploads.is_on_hub(path_or_buf) else self, path_or_buf, *args, **options)
+
+
+def _for_upload(dataset: Any) -> Any:
+    """The same rows with features that name no folder, refused if a reference does."""
+    if isinstance(dataset, datasets.IterableDataset):
+        return uploads.checked_stream(dataset._resolve_features())
+    if not isinstance(dataset, datasets.Dataset) or not holds_references(dataset._info.features):
+        return dataset
+    uploads.require_public_rows(dataset)
+    public = with_array_features(dataset, without_access)
+    public._info.download_checksums = None  # by the path of each file that the rows were read from
+    return public
+
+
+# Rows from the Hub read no local file. Their features may name an access that this very process has granted.
+
+
+def _from_builder(original: Any, self: Any, *args: Any, **options: Any) -> Any:
+    loaded = original(self, *args, **options)
+    is_stock = type(self).__module__.startswith("datasets.")  # ours admits each reference itself
+    if not is_stock or not any(array_features(self.info.features)):
+        return loaded
+    files = (file for split in (self.config.data_files or {}).values() for file in split)
+    if not self.repo_id and not any(map(_is_from_hub, files)):
+        return loaded
+    given = array_features(getattr(self.config, "features", None))  # by the user, perhaps with `root=`
+    kept = {feature.access for feature in given if not feature.granted.local}
+
+    def distrust(name: str, feature: LazyArrayFeature) -> LazyArrayFeature:
+        return feature if feature.access in kept and not feature.local else without_access(name, feature)
+
+    return _each_split(loaded, lambda dataset: with_array_features(dataset, distrust))
+
+
+def _from_file(original: Any, *args: Any, **options: Any) -> Any:
+    dataset = original(*args, **options)
+    if options.get("info") or not any(array_features(dataset._info.features)):  # `map` gives its result's features
+        return dataset
+    filename = options.get("filename") or next(value for value in args if not isinstance(value, type))
+    return with_array_features(dataset, without_access) if _is_from_hub(str(filename)) else dataset
+
+
+def _is_from_hub(file: str) -> bool:
+    """Any URL counts, since a mirror of the Hub can have any host."""
+    path = file.removeprefix("file://")
+    if "://" in path:
+        return True
+    in_own_cache = Path(path).parent.resolve().is_relative_to(Path(constants.HF_HUB_CACHE).resolve())
+    return in_own_cache or came_from_hub(Path(path))
+
+
+def _each_split(loaded: Any, change: Callable[[Any], Any]) -> Any:
+    """`change` of a dataset, or of each one in a dict or list."""
+    if isinstance(loaded, dict):
+        return type(loaded)({name: change(split) for name, split in loaded.items()})
+    return [change(split) for split in loaded] if isinstance(loaded, list) else change(loaded)
+
+
 def with_array_features(dataset: Any, change: Callable[[str, LazyArrayFeature], LazyArrayFeature]) -> Any:
     """The same rows, with `change` of each array feature. `cast` would write them all again."""
     changed = copy.copy(dataset)
     changed._info = dataset._info.copy()
     changed._info.features = change_array_features(dataset._info.features, change)
-    changed._data = datasets.arrow_dataset.update_metadata_with_features(dataset._data, changed._info.features)
+    if isinstance(dataset, datasets.Dataset):  # a stream has no table
+        changed._data = datasets.arrow_dataset.update_metadata_with_features(dataset._data, changed._info.features)
     return changed
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from datasets4d.formats.scratch import FOLDER_NAME, holds_user_arrays
 from datasets4d.hf.feature import STRUCT, LazyArrayFeature
+from datasets4d.hf.schemas import reference_fields
+from datasets4d.io.access import PINNED
 from datasets4d.io.atomic import replacing
 from datasets4d.io.source import inside, join
 from datasets4d.kinds import Meaning
@@ -22,27 +24,7 @@ Target = tuple[str, str]  # a reference's source and path
 
 def places_in(values: pa.Array | pa.ChunkedArray | pa.Table) -> set[Target]:
     """Where the references in some Arrow data point, also those inside lists and structs."""
-    pairs = (zip(part[0].to_pylist(), part[1].to_pylist()) for part in _sources_and_paths(values))
-    return {(source, path) for pair in pairs for source, path in pair if source and path}
-
-
-def _sources_and_paths(values: Any) -> Iterator[tuple[pa.Array, pa.Array]]:
-    if isinstance(values, pa.Table):
-        parts = values.columns
-    elif isinstance(values, pa.ChunkedArray):
-        parts = values.chunks
-    elif values.type == STRUCT:
-        fields = dict(zip(STRUCT.names, values.flatten()))
-        yield fields["source"], fields["path"]
-        return
-    elif isinstance(values, pa.StructArray):
-        parts = values.flatten()
-    elif isinstance(values, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        parts = [values.flatten()]
-    else:
-        return
-    for part in parts:
-        yield from _sources_and_paths(part)
+    return {(source, path) for source, path in reference_fields(values, "source", "path") if source and path}
 
 
 def moved_columns(table: pa.Table, new_source: Callable[[str], str]) -> dict[str, pa.Array]:
@@ -103,6 +85,15 @@ def remove_unused_copies(folder: Path, table: pa.Table) -> None:
     for file in (folder / FOLDER_NAME).glob("*.npy"):
         if file.name not in used:
             file.unlink()
+
+
+def self_contained_columns(table: pa.Table, own_arrays: str) -> set[str]:
+    """The columns that refer to the dataset's own folder of arrays, and to no other folder."""
+
+    def folders(column: pa.ChunkedArray) -> set[str]:
+        return {source for (source,) in reference_fields(column, "source") if source and not PINNED.fullmatch(source)}
+
+    return {name for name, column in zip(table.column_names, table.columns) if folders(column) == {own_arrays}}
 
 
 def state_of_files(table: pa.Table) -> str | None:

@@ -8,7 +8,7 @@ import datasets
 import pyarrow as pa
 
 from datasets4d.hf.feature import STRUCT, LazyArrayFeature
-from datasets4d.io.access import Access, Root, roots_of
+from datasets4d.io.access import STRANGER, Access, Root, roots_of
 from datasets4d.sets.columns import Column
 from datasets4d.sets.registry import set_of
 
@@ -75,6 +75,44 @@ def change_array_features(old: datasets.Features, change: Callable[[str, LazyArr
         return replace(feature, feature=visit(name, feature.feature)) if hasattr(feature, "feature") else feature
 
     return datasets.Features(visit("", old))
+
+
+def without_access(name: str, feature: LazyArrayFeature) -> LazyArrayFeature:
+    """A change that makes a feature a stranger's: it names no folder, and its references read only the Hub."""
+    return feature.with_access(STRANGER)
+
+
+def _is_reference(data_type: pa.DataType) -> bool:
+    """Told by its fields, since a stream that has lost its features infers other types for them."""
+    return pa.types.is_struct(data_type) and set(data_type.names) >= set(STRUCT.names)
+
+
+def holds_references(features: datasets.Features) -> bool:
+    """Whether rows with these features have references, be they declared as arrays or as plain structs."""
+
+    def visit(data_type: pa.DataType) -> bool:
+        inner = (data_type.field(number).type for number in range(data_type.num_fields))
+        return _is_reference(data_type) or any(map(visit, inner))
+
+    return visit(features.type)
+
+
+def reference_fields(values: pa.Array | pa.ChunkedArray | pa.Table, *names: str) -> set[tuple[Any, ...]]:
+    """The distinct values of these fields among the references in some Arrow data, also inside lists and structs."""
+    if isinstance(values, pa.Table):
+        parts = values.columns
+    elif isinstance(values, pa.ChunkedArray):
+        parts = values.chunks
+    elif _is_reference(values.type):
+        fields = dict(zip(values.type.names, values.flatten()))
+        return set(zip(*(fields[name].to_pylist() for name in names)))
+    elif isinstance(values, pa.StructArray):
+        parts = values.flatten()
+    elif isinstance(values, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        parts = [values.flatten()]
+    else:
+        parts = []
+    return {found for part in parts for found in reference_fields(part, *names)}
 
 
 def as_table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from datasets4d.formats.reference import Reference
 from datasets4d.io import PINNED, File, Source
 from datasets4d.io.access import admit, roots_of
+from datasets4d.io.provenance import came_from_hub
 from datasets4d.io.source import Place
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import Cache
@@ -35,6 +37,7 @@ class PackageCatalog(Catalog):
             for group in groups:
                 self.parts |= dict.fromkeys(group, path)
                 self.groups |= {case: group[0] for case in group}
+        self._is_users = not (source.remote or came_from_hub(Path(source.uri, INDEX)))
         self.roots = roots_of(options.root)
         self._moved: dict[tuple[str, str], str] = {}  # the repo that a root stands in for, by root and path
         previews = {preview.name: Column(preview.name, "image", preview.about) for preview in case_set.previews}
@@ -121,9 +124,9 @@ class PackageCatalog(Catalog):
         return self._moved.get((root, place.path)) or self._moved.get((root, folder))
 
     def _admit_source(self, source: str | None, path: str | None) -> str | None:
-        """A package is a stranger's input, and one from the Hub may refer only to Hub files."""
+        """A package is a stranger's input, and one from the Hub, downloaded or not, may refer only to Hub files."""
         if source is None and path is None:
             return None
-        admitted = admit(source, path, self.roots, local=not self.sources[0].remote)
+        admitted = admit(source, path, self.roots, local=self._is_users)
         self.access.own_source(admitted)  # the package's token opens the repos that it refers to
         return admitted
