@@ -31,7 +31,8 @@ class PackageRows:
 
         def complete(array: LazyArray) -> LazyArray:
             if isinstance(array.format, WholeFormat) and array.format.copied_into_packages:
-                return LazyArray(INLINE.holding(np.asarray(array), array.reference.grid), array.meaning)
+                held = INLINE.holding(np.asarray(array), array.reference.grid)
+                return LazyArray(held.with_times(array.reference.times), array.meaning)
             return array.located()
 
         return [
