@@ -78,8 +78,8 @@ def test_each_depth_keeps_its_grid_when_configs_are_mixed(sample, tmp_path, stre
     rows = dict(zip(configs, STEPS[step](datasets.concatenate_datasets(parts), tmp_path)))
     want = first(sample, "synthetic")["depth"][:, 1::2, 1::2]
     assert_same(Clips([rows["synthetic"]], size=(12, 16))[0]["depth"], want)
-    with pytest.raises(ValueError, match="'depth' is not on the video's pixel grid"):
-        Clips([rows["dynpose"]], columns="depth", size=(12, 16))
+    mixed, alone = (Clips([row], columns="depth", size=(12, 16)) for row in (rows["dynpose"], first(sample, "dynpose")))
+    assert_same(mixed[0]["depth"], alone[0]["depth"])
 
 
 @pytest.mark.parametrize("streaming", [True, False])
