@@ -164,7 +164,7 @@ def test_a_missing_file_is_made_again_but_a_strangers_is_not_replaced(expected, 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_leaves_whole_cases_and_resumes(expected, number, overwrite):
     earlier = earlier_results("B_01") if overwrite else {}
-    arguments = ["--device=cpu", *["--overwrite"] * overwrite]
+    arguments = ["--device=cpu", "--jobs=1", *["--overwrite"] * overwrite]
     result = subprocess.run(
         [sys.executable, "-c", STOPPED, str(int(number)), *arguments], capture_output=True, text=True
     )
@@ -202,7 +202,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(expected, monkeypatch, caps
     earlier = earlier_results("B_01")
     with monkeypatch.context() as patch:
         patch.setattr(writer, "_Sink", type("Sink", (writer._Sink, Filling), {}))
-        assert main(["--overwrite", "--device=cpu"]) == 1
+        assert main(["--overwrite", "--device=cpu", "--jobs=1"]) == 1
     assert ".h5: No space left on device. The disk is full" in capsys.readouterr().err
     assert written() == only(expected, "A_01") | earlier
     assert main(["--overwrite", "--device=cpu"]) == 0

@@ -29,6 +29,10 @@ def clouds(draw):
 @seeded
 @given(clouds())
 def test_carry_follows_its_definition(cloud):
+    assert_carries_by_the_definition(carry, cloud)
+
+
+def assert_carries_by_the_definition(carry, cloud):
     points, now, rng = cloud
     later = now + rng.normal(size=now.shape).astype("f4")
     later[4::5] = np.nan

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from datasets4d.cli import COMMANDS
 from datasets4d.extract import HUB_REPO
+from datasets4d.extract.outputs import EXTRAS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,18 +30,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--device",
         choices=("auto", "cuda", "cpu"),
         default="auto",
-        help="where to rasterise; cuda needs nvdiffrast (default: cuda when it can be used)",
+        help="where to render; cuda needs nvdiffrast (default: the faster one for this many cases and cores)",
+    )
+    parser.add_argument(
+        "--with",
+        dest="extras",
+        action="append",
+        default=[],
+        metavar="NAME[,NAME...]",
+        help=f"more ground truth, in files of its own: {', '.join(EXTRAS)}, or all",
+    )
+    parser.add_argument(
+        "--jobs", type=_positive, metavar="N", help="cases at once (default: as many as the cores and memory allow)"
     )
     parser.add_argument("--overwrite", action="store_true", help="extract finished cases again")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
 
 
 def run(args: argparse.Namespace) -> int:
     """Extract the cases. The exit status is 0, 1 after any fault, or 130 when interrupted."""
     try:
         with _process_settings():
-            from datasets4d.extract.batch import extract_cases
+            from datasets4d.extract.batch import Options, extract_cases
 
-            return extract_cases(args.cases, data=args.data, out=args.out, device=args.device, overwrite=args.overwrite)
+            options = Options(args.out, args.device, args.extras, args.overwrite, args.jobs)
+            return extract_cases(args.cases, args.data, options)
     except KeyboardInterrupt:
         print("Interrupted. Finished cases are kept; run the same command again to resume.", file=sys.stderr)
         return 130

@@ -64,7 +64,7 @@ def write_camera(
     (folder / "camera.json").write_text(
         json.dumps({"intrinsics": intrinsics.tolist(), "extrinsic": extrinsic.tolist()})
     )
-    return Camera(intrinsics @ np.linalg.inv(extrinsic)[:3], height, width)
+    return Camera(intrinsics, extrinsic, height, width)
 
 
 def write_object(folder: Path, id_: int, meshes: Iterable[Arrays], *, start: int = 0) -> None:

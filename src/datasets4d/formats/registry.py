@@ -13,11 +13,15 @@ from datasets4d.formats.npz import NPZ
 from datasets4d.formats.png import PNG
 from datasets4d.formats.reference import Reference
 from datasets4d.formats.unreadable import UNREADABLE
+from datasets4d.formats.world_columns import PACKED_VIDEO, WORLD_CAMERA
 from datasets4d.runtime.errors import DataError
 
 FORMATS: dict[str, Format] = {
     format.name: format
-    for format in (HDF5, NPZ, NPY, MP4, PNG, EXR, CANVAS_DEPTH, MASK_VIDEO, MASK_NPY, CAMERAS, INLINE, UNREADABLE)
+    for format in (
+        *(HDF5, NPZ, NPY, MP4, PNG, EXR, CANVAS_DEPTH, MASK_VIDEO, MASK_NPY, CAMERAS, INLINE, UNREADABLE),
+        *(PACKED_VIDEO, WORLD_CAMERA),
+    )
 }
 
 

@@ -14,20 +14,45 @@ from datasets4d.kinds.base import Palette
 from datasets4d.kinds.colours import NOTHING
 from datasets4d.kinds.drawing import draw_cameras, draw_tracks
 from datasets4d.kinds.geometry import POSE, TRACKS
-from datasets4d.kinds.maps import DEPTH, DISPARITY, FLOW, MASK, VIDEO, Map
+from datasets4d.kinds.maps import BACKWARD_FLOW, DEPTH, DISPARITY, FLOW, LABELS, MASK, SCENE_FLOW, VIDEO, Map
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.log import log
 from datasets4d.runtime.threads import parallel_map
 
 CAMERAS = "cameras"  # the one panel that all poses share
-_ORDER = (VIDEO, POSE, FLOW, DISPARITY, DEPTH, TRACKS, MASK)
+_ORDER = (VIDEO, POSE, FLOW, BACKWARD_FLOW, SCENE_FLOW, DISPARITY, DEPTH, TRACKS, LABELS, MASK)
 
 Pictures = dict[str, list[Image.Image]]  # by panel, one for each frame
 
 
-def _is_drawn(meaning: Meaning) -> bool:
-    says_where_another_is_valid = meaning.kind is MASK and meaning.partner
-    return meaning.kind in _ORDER and meaning.time_axis is not None and not says_where_another_is_valid
+def _is_drawn(name: str, meanings: Mapping[str, Meaning]) -> bool:
+    meaning = meanings[name]
+    if meaning.kind is MASK and meaning.partner:
+        # A mask that says where its partner is valid shows in the partner's panel. Occlusion is not such a mask.
+        partner = partner_of(name, meanings, meanings)
+        if partner is None or meanings[partner].partner in (None, name, meaning.origin):
+            return False
+    return meaning.kind in _ORDER and meaning.time_axis is not None
+
+
+def _is_one_fixed_camera(poses: Sequence[Any]) -> bool:
+    return len(poses) == 1 and not np.ptp(np.asarray(poses[0]), axis=0).any()
+
+
+def _palette(meaning: Meaning, frames: np.ndarray) -> Palette | None:
+    return _motion_palette(frames) if meaning.kind is SCENE_FLOW else meaning.kind.palette(frames)
+
+
+def _motion_palette(frames: np.ndarray) -> Palette:
+    """3D motion: x, y and z are red, green and blue, around grey for rest."""
+    sizes = np.abs(frames[np.isfinite(frames) & (frames != 0)])
+    scale = float(np.quantile(sizes, 0.99)) if sizes.size else 1.0
+
+    def colour(frame: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+        levels = 128 + 127 * (frame / scale).clip(-1, 1)
+        return np.where(np.isfinite(levels), levels, NOTHING).astype(np.uint8)
+
+    return Palette(colour, f"full: {scale:.2g} m")
 
 
 def _frame_or_blank(array: LazyArray, frame: int) -> np.ndarray:
@@ -50,10 +75,12 @@ class Panels:
         self.row = row = {name: value for name, value in row.items() if value is not None}
         self.meanings = meanings = meanings_of(row)
         drawn = [
-            name for name in meanings if _is_drawn(meanings[name]) and name in (row if columns is None else columns)
+            name for name in meanings if _is_drawn(name, meanings) and name in (row if columns is None else columns)
         ]
         drawn = sorted((name for name in drawn if len(row[name])), key=lambda name: _ORDER.index(meanings[name].kind))
         poses = [name for name in drawn if meanings[name].kind is POSE]
+        if columns is None and _is_one_fixed_camera([row[name] for name in poses]):  # it has no path to show
+            drawn.remove(poses.pop())
         self.poses = set(poses)
         self.cameras = {name.removesuffix("c2w").rstrip("_") or "source": np.asarray(row[name]) for name in poses}
         self.names = list(dict.fromkeys(CAMERAS if name in poses else name for name in drawn))
@@ -66,7 +93,7 @@ class Panels:
         self.keyframes = list(keyframes)
         self._key_thumbnails = self._read(keyframes)
         self.palettes: dict[str, Palette] = {
-            name: palette for name in self._maps if (palette := meanings[name].kind.palette(self._key_thumbnails[name]))
+            name: palette for name in self._maps if (palette := _palette(meanings[name], self._key_thumbnails[name]))
         }
         self._tracks = {name: self._read_tracks(name) for name in drawn if meanings[name].kind is TRACKS}
 

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from datasets4d.cli.demo.writers import write_h5, write_npz
+from datasets4d.extract.outputs import CAMERA
 from datasets4d.extract.pipeline import extract_world
 from datasets4d.extract.sample import write_sample_world
 
@@ -32,6 +33,7 @@ def write_estimates(root: Path) -> None:
         if kind == "real":
             _as_real(out, np.array(json.loads((world / "camera.json").read_text())["intrinsics"]))
             shutil.rmtree(world)
+            (out / CAMERA).unlink()
 
 
 def _as_real(out: Path, intrinsics: np.ndarray) -> None:

@@ -1,51 +1,53 @@
-"""Optical flow from one sampled frame to the next."""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+"""Optical flow, scene flow and occlusion from one sampled frame to another, on the CPU."""
 
 import numpy as np
 
+from datasets4d.extract.render.formulas import blend, camera_step, is_in_picture, is_on_surface, pixel_step
+from datasets4d.extract.render.motion import Motion
 from datasets4d.extract.render.particles import carry
-from datasets4d.extract.render.scene import blend, corners, join_vertices
+from datasets4d.extract.render.renderer import Sight
+from datasets4d.extract.render.scene import corners, join_vertices
 from datasets4d.extract.render.surface import View
 from datasets4d.formats.world.camera import Camera, Point, point_at
-from datasets4d.formats.world.mesh import Mesh
-from datasets4d.formats.world.world import Frame, World
-from datasets4d.runtime.jit import kernel
+from datasets4d.runtime.jit import inlined, kernel
+
+# What the kernels fill: the flow's float16 bits (H W, 2), its validity (H W,), and for each hit its projected start
+# and end (2 N, 3). The last is empty where only the flow is wanted.
+_Out = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Motion:
-    """Where dynamic objects go, by id. One that is in neither mapping is gone, and its flow is invalid."""
+class CpuStep:
+    """See `renderer.Step`."""
 
-    meshes: Mapping[int, Mesh]  # the later mesh of those that keep their topology
-    particles: Mapping[int, tuple[np.ndarray, np.ndarray]]  # (N, 3) on both frames, for those that do not
+    def __init__(self, view: View, motion: Motion, camera: Camera, *, in_3d: bool) -> None:
+        hits, scene = view.hits, view.hits.scene
+        self._view, self._camera = view, camera
+        self._flow = np.zeros((*view.depth.shape, 2), np.float16)
+        self._valid = view.backdrop.covered.copy()
+        self._ends = np.empty((2 * len(hits.pixel) if in_3d else 0, 3))
+        out = self._flow.view(np.uint16).reshape(-1, 2), self._valid.reshape(-1), self._ends
 
+        later = camera.project(join_vertices([motion.meshes.get(*pair) for pair in zip(scene.ids, scene.meshes)]))
+        follows = np.repeat(np.array([id_ in motion.meshes for id_ in scene.ids], bool), np.diff(scene.first_face))
+        _follow_faces(hits.pixel, hits.face, hits.weights, scene.faces, follows, scene.projected, later, out)
 
-def find_motion(world: World, now: Frame, later: Frame) -> Motion:
-    lasting = [id_ for id_ in now.dynamic if id_ in later.dynamic]
-    meshes = {id_: later.dynamic[id_] for id_ in lasting if later.dynamic[id_].has_topology_of(now.dynamic[id_])}
-    # Materials only read forwards and objects share them, so every earlier position is taken before any later one.
-    before = {id_: world.particles(id_, now.index) for id_ in lasting if id_ not in meshes}
-    return Motion(meshes, {id_: (before[id_], world.particles(id_, later.index)) for id_ in before})
+        for id_, particles in motion.particles.items():
+            if len(which := np.flatnonzero(hits.owner == id_)):
+                points = hits.points(which)
+                moved = points + carry(points, *particles)
+                _follow_points(hits.pixel, which, camera.project(points), camera.project(moved), out)
 
+    def flow(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._flow, self._valid
 
-def compute_flow(view: View, motion: Motion, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """Flow (H, W, 2) float16 in pixels, and where it is valid (H, W)."""
-    hits, scene = view.hits, view.hits.scene
-    flow, valid = np.zeros((*view.depth.shape, 2), np.float16), view.backdrop.covered.copy()
-    out = flow.view(np.uint16).reshape(-1, 2), valid.reshape(-1)
+    def scene_flow(self) -> np.ndarray:
+        motion = np.empty((*self._valid.shape, 3), np.float32)
+        columns = self._camera.camera_from_projected
+        _fill_scene_flow(self._view.hits.pixel, self._ends, self._valid.reshape(-1), columns, motion.reshape(-1))
+        return motion
 
-    later = camera.project(join_vertices([motion.meshes.get(*pair) for pair in zip(scene.ids, scene.meshes)]))
-    follows = np.repeat(np.array([id_ in motion.meshes for id_ in scene.ids], bool), np.diff(scene.first_face))
-    _follow_faces(hits.pixel, hits.face, hits.weights, scene.faces, follows, scene.projected, later, *out)
-
-    for id_, particles in motion.particles.items():
-        if len(which := np.flatnonzero(hits.owner == id_)):
-            points = hits.points(which)
-            moved = points + carry(points, *particles)
-            _follow_points(hits.pixel[which], camera.project(points), camera.project(moved), *out)
-    return flow, valid
+    def occluded(self, other: Sight) -> np.ndarray:
+        return _find_occluded(self._view.hits.pixel, self._ends, self._valid, self._view.depth, other.depth())
 
 
 @kernel
@@ -57,32 +59,76 @@ def _follow_faces(
     follows: np.ndarray,
     now: np.ndarray,
     later: np.ndarray,
-    flow: np.ndarray,
-    valid: np.ndarray,
+    out: _Out,
 ) -> None:
+    flow, valid, ends = out
     for hit in range(len(pixel)):
         at = pixel[hit]
         if follows[face[hit]]:
             here = point_at(weights, hit)
             start, end = blend(corners(now, faces, face[hit]), here), blend(corners(later, faces, face[hit]), here)
-            flow[at, 0], flow[at, 1], valid[at] = _step(start, end)
+            flow[at, 0], flow[at, 1], valid[at] = _half_step(start, end)
+            if len(ends):
+                _store_ends(ends, hit, start, end)
         else:
             valid[at] = False
 
 
 @kernel
-def _follow_points(pixel: np.ndarray, now: np.ndarray, later: np.ndarray, flow: np.ndarray, valid: np.ndarray) -> None:
-    for hit in range(len(pixel)):
-        at = pixel[hit]
-        flow[at, 0], flow[at, 1], valid[at] = _step(point_at(now, hit), point_at(later, hit))
+def _follow_points(pixel: np.ndarray, hits: np.ndarray, now: np.ndarray, later: np.ndarray, out: _Out) -> None:
+    flow, valid, ends = out
+    for index in range(len(hits)):
+        at, start, end = pixel[hits[index]], point_at(now, index), point_at(later, index)
+        flow[at, 0], flow[at, 1], valid[at] = _half_step(start, end)
+        if len(ends):
+            _store_ends(ends, hits[index], start, end)
+
+
+@inlined
+def _store_ends(ends: np.ndarray, hit: int, start: Point, end: Point) -> None:
+    ends[2 * hit, 0], ends[2 * hit, 1], ends[2 * hit, 2] = start
+    ends[2 * hit + 1, 0], ends[2 * hit + 1, 1], ends[2 * hit + 1, 2] = end
 
 
 @kernel
-def _step(start: Point, end: Point) -> tuple[np.uint16, np.uint16, bool]:
+def _fill_scene_flow(
+    pixel: np.ndarray, ends: np.ndarray, valid: np.ndarray, columns: tuple[Point, ...], motion: np.ndarray
+) -> None:
+    for at in range(len(valid)):
+        still = np.float32(0) if valid[at] else np.float32(np.nan)
+        motion[3 * at] = motion[3 * at + 1] = motion[3 * at + 2] = still
+    for hit in range(len(pixel)):
+        if valid[pixel[hit]]:
+            first = 3 * np.int64(pixel[hit])
+            step = camera_step(point_at(ends, 2 * hit), point_at(ends, 2 * hit + 1), columns)
+            motion[first], motion[first + 1], motion[first + 2] = step
+
+
+@kernel
+def _find_occluded(
+    pixel: np.ndarray, ends: np.ndarray, valid: np.ndarray, depth: np.ndarray, other_depth: np.ndarray
+) -> np.ndarray:
+    height, width = depth.shape
+    occluded = np.empty((height, width), np.bool_)
+    for row in range(height):  # a static point stays on its pixel
+        for column in range(width):
+            seen = is_on_surface(np.float64(depth[row, column]), other_depth[row, column])
+            occluded[row, column] = valid[row, column] & (not seen)
+    flat_valid, flat_occluded = valid.reshape(-1), occluded.reshape(-1)
+    for hit in range(len(pixel)):
+        if flat_valid[pixel[hit]]:
+            xz, yz, z = point_at(ends, 2 * hit + 1)
+            x, y = np.float32(xz / z), np.float32(yz / z)  # as tracks are stored
+            seen = is_in_picture(x, y, z, height, width) and is_on_surface(z, other_depth[int(y), int(x)])
+            flat_occluded[pixel[hit]] = not seen
+    return occluded
+
+
+@kernel
+def _half_step(start: Point, end: Point) -> tuple[np.uint16, np.uint16, bool]:
     """The float16 bits of the flow between two projected points, and whether it is valid."""
-    before, after = 1 / start[2], 1 / end[2]
-    u, v = end[0] * after - start[0] * before, end[1] * after - start[1] * before
-    if start[2] > 0 and end[2] > 0 and np.isfinite(u + v):
+    u, v, valid = pixel_step(start, end)
+    if valid:
         return half_bits(u), half_bits(v), True
     return np.uint16(0), np.uint16(0), False
 

@@ -7,11 +7,13 @@ one to a vector lane, against the particles of the 27 cubes around it.
 
 import numpy as np
 
+from datasets4d.extract.render.formulas import Number, Triple, formula
 from datasets4d.formats.world.camera import Point, point_at
 from datasets4d.runtime.jit import kernel
 
 REACH = 3  # in standard deviations
 LEAST_BUCKETS = 1 << 10
+FARTHEST_CUBE = 1e18  # along an axis, so that it fits an int64
 
 _LANES = 128  # the most points that are handled together
 _NO_VALUES = np.empty((0, 3), np.float32)
@@ -39,8 +41,14 @@ def gaussian_mean(points: np.ndarray, particles: np.ndarray, values: np.ndarray,
     return means
 
 
-@kernel
-def bucket(cube: Cube, buckets: int) -> int:
+@formula
+def cubes_per_metre(reach: float) -> float:
+    """Cubes are a little wider than the reach, so that rounding never puts a particle in reach two cubes away."""
+    return 1 / max(1.0001 * reach, 1e-30)
+
+
+@formula
+def bucket(cube: Triple, buckets: int) -> Number:
     """A cube's place in a table whose size is a power of two.
 
     The multipliers are the R2 low-discrepancy sequence's. They keep the 27 cubes around any cube in 27 different
@@ -56,7 +64,7 @@ def _cube(point: Point, scale: float) -> Cube:
 
 @kernel
 def _floor(value: float) -> int:
-    return int(np.floor(min(max(value, -1e18), 1e18)))
+    return int(np.floor(min(max(value, -FARTHEST_CUBE), FARTHEST_CUBE)))
 
 
 @kernel
@@ -79,7 +87,7 @@ def _sort(points: np.ndarray, scale: float, buckets: int) -> tuple[np.ndarray, n
 @kernel
 def _search(points: np.ndarray, particles: np.ndarray, values: np.ndarray, reach: float, out: np.ndarray) -> None:
     """Fill `out` with the mean of `values`, or with the nearest particle when there are none."""
-    scale, buckets = 1 / max(1.0001 * reach, 1e-30), LEAST_BUCKETS
+    scale, buckets = cubes_per_metre(reach), LEAST_BUCKETS
     while 2 * buckets < max(len(particles), len(points)):
         buckets *= 2
     sorted_particles, starts = _sort(particles, scale, buckets)

@@ -1,5 +1,7 @@
 """How particles carry a surface that has no lasting topology."""
 
+from typing import Any
+
 import numpy as np
 
 from datasets4d.extract.render.neighbours import REACH, gaussian_mean, nearest
@@ -7,8 +9,8 @@ from datasets4d.formats.world.camera import point_at
 from datasets4d.runtime.jit import kernel
 
 PROBES = 4096  # the most visible points that measure the distance from a surface to its particles
-_SCOUTS = 16
-_LEAST_SPACING = 1e-9  # metres
+SCOUTS = 16  # the points that give a first guess of that distance
+LEAST_SPACING = 1e-9  # metres
 
 
 def carry(points: np.ndarray, now: np.ndarray, later: np.ndarray) -> np.ndarray:
@@ -19,8 +21,8 @@ def carry(points: np.ndarray, now: np.ndarray, later: np.ndarray) -> np.ndarray:
     particles, moves = _alive_on_both(now, later)
     if len(particles) < 2:
         return np.full(points.shape, np.nan)
-    distances = _lower_distances(_spread(points, PROBES), particles)
-    spacing = max(distances[(len(distances) - 1) // 2], _LEAST_SPACING)
+    distances = _lower_distances(spread(points, PROBES), particles)
+    spacing = max(distances[(len(distances) - 1) // 2], LEAST_SPACING)
     group, centres = _group(points, spacing / 4)
     return gaussian_mean(centres, particles, moves, spacing).take(group, axis=0)
 
@@ -38,7 +40,8 @@ def attach(starts: np.ndarray, points: np.ndarray, particles: np.ndarray) -> np.
     return np.where(found >= 0, alive[found], -1)
 
 
-def _spread(points: np.ndarray, most: int) -> np.ndarray:
+def spread(points: Any, most: int) -> Any:
+    """At most `most` rows of an array or a tensor, evenly spaced."""
     count = min(most, len(points))
     return points[(2 * np.arange(count) + 1) * len(points) // (2 * count)]
 
@@ -46,8 +49,8 @@ def _spread(points: np.ndarray, most: int) -> np.ndarray:
 def _lower_distances(points: np.ndarray, particles: np.ndarray) -> np.ndarray:
     """The sorted distances to the nearest particle, exact up to both middle values and possibly inf beyond."""
     # A search needs a reach. A few points, measured against every particle, give one that usually suffices.
-    scouted = np.sort(_scout(_spread(points, _SCOUTS), particles))
-    bound = max(1.25 * scouted[len(scouted) // 2], _LEAST_SPACING)
+    scouted = np.sort(_scout(spread(points, SCOUTS), particles))
+    bound = max(1.25 * scouted[len(scouted) // 2], LEAST_SPACING)
     while True:
         distances = np.sort(nearest(points, particles, bound)[1])
         if np.isfinite(distances[len(points) // 2]):
@@ -57,16 +60,16 @@ def _lower_distances(points: np.ndarray, particles: np.ndarray) -> np.ndarray:
 
 @kernel
 def _scout(points: np.ndarray, particles: np.ndarray) -> np.ndarray:
-    """The distance from each of at most `_SCOUTS` points to its nearest particle."""
-    lanes = np.full(4 * _SCOUTS, np.inf)  # rows of x, y, z and the least squared distance
+    """The distance from each of at most `SCOUTS` points to its nearest particle."""
+    lanes = np.full(4 * SCOUTS, np.inf)  # rows of x, y, z and the least squared distance
     for lane in range(len(points)):
-        lanes[lane], lanes[_SCOUTS + lane], lanes[2 * _SCOUTS + lane] = point_at(points, lane)
+        lanes[lane], lanes[SCOUTS + lane], lanes[2 * SCOUTS + lane] = point_at(points, lane)
     for particle in range(len(particles)):
         x, y, z = point_at(particles, particle)
         for lane in range(len(points)):
-            squared = (lanes[lane] - x) ** 2 + (lanes[_SCOUTS + lane] - y) ** 2 + (lanes[2 * _SCOUTS + lane] - z) ** 2
-            lanes[3 * _SCOUTS + lane] = min(lanes[3 * _SCOUTS + lane], squared)
-    return np.sqrt(lanes[3 * _SCOUTS : 3 * _SCOUTS + len(points)])
+            squared = (lanes[lane] - x) ** 2 + (lanes[SCOUTS + lane] - y) ** 2 + (lanes[2 * SCOUTS + lane] - z) ** 2
+            lanes[3 * SCOUTS + lane] = min(lanes[3 * SCOUTS + lane], squared)
+    return np.sqrt(lanes[3 * SCOUTS : 3 * SCOUTS + len(points)])
 
 
 @kernel

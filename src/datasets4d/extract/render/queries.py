@@ -1,4 +1,4 @@
-"""The benchmark's track queries: a coarse lattice over the frame and a dense one on what moves."""
+"""Track queries. The benchmark's are a coarse lattice over the frame and a dense one on what moves."""
 
 import math
 
@@ -17,6 +17,21 @@ def place_queries(mask: np.ndarray) -> tuple[np.ndarray, int]:
     if on_mask(mask, queries).sum() <= on_mask(mask, plain).sum():
         queries = plain
     return queries, _masked_step(mask, max(len(queries) - COARSE, 1))
+
+
+def check_queries(queries: np.ndarray, samples: int) -> np.ndarray:
+    """A user's queries as (Q, 3) float32, refused unless each is a finite (t, x, y) on a timeline of `samples`."""
+    queries = np.array(queries, np.float32)
+    if queries.ndim != 2 or queries.shape[1] != 3:
+        raise ValueError(f"queries have the shape {queries.shape}; expected (Q, 3), as (t, x, y)")
+    usable = np.isfinite(queries).all(axis=1) & np.isin(queries[:, 0], np.arange(samples))
+    if not usable.all():
+        row = usable.argmin()
+        raise ValueError(
+            f"query {row} is {queries[row].tolist()}; expected a finite (t, x, y), "
+            f"where t is a whole number from 0 to {samples - 1}"
+        )
+    return queries
 
 
 def on_mask(mask: np.ndarray, xy: np.ndarray) -> np.ndarray:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from datasets4d.extract.render.scene import Rasteriser, Scene, Triangle, blend, corners, edge_values
-from datasets4d.formats.world.camera import Camera, Point, point_at
+from datasets4d.extract.render.formulas import blend, is_in_front, weights_at
+from datasets4d.extract.render.scene import Rasteriser, Scene, corners
+from datasets4d.formats.world.camera import Camera, point_at
 from datasets4d.runtime.jit import kernel
 
 
@@ -42,6 +43,12 @@ class View:
     hits: Hits
     depth: np.ndarray  # (H, W) float32, inf on a miss
 
+    def dynamic_mask(self) -> np.ndarray:
+        """(H, W) bool: the pixels that see a dynamic object."""
+        mask = np.zeros(self.depth.shape, bool)
+        mask.ravel()[self.hits.pixel] = True
+        return mask
+
 
 def see_backdrop(scene: Scene, camera: Camera, rasteriser: Rasteriser) -> Backdrop:
     depth = np.full((camera.height, camera.width), np.inf, np.float32)
@@ -60,19 +67,6 @@ def _draw_over(depth: np.ndarray, behind: np.ndarray, scene: Scene, rasteriser: 
     """Update `depth`, whose pixels show the objects `behind`, and give the points of `scene` that won."""
     seen = rasteriser(scene.projected, scene.faces, *depth.shape)
     return Hits(scene, *_resolve(seen, scene.projected, scene.faces, scene.owner, behind, depth))
-
-
-@kernel
-def weights_at(triangle: Triangle, x: float, y: float) -> Point:
-    """Barycentrics at (x, y), kept on the triangle: a rasteriser that snaps vertices reports pixels just off it."""
-    u, v, w = edge_values(triangle, x, y)
-    if u + v + w < 0:
-        u, v, w = -u, -v, -w
-    u, v, w = max(u, 0.0), max(v, 0.0), max(w, 0.0)
-    if not u + v + w > 0:
-        return 1 / 3, 1 / 3, 1 / 3
-    scale = 1 / (u + v + w)
-    return u * scale, v * scale, w * scale
 
 
 @kernel
@@ -99,7 +93,7 @@ def _resolve(
             triangle = corners(projected, faces, found)
             here = weights_at(triangle, column + 0.5, row + 0.5)
             z = np.float32(blend(triangle, here)[2])
-            if z < depth[row, column] or (z == depth[row, column] and owners[found] > behind[row, column]):
+            if is_in_front(z, owners[found], depth[row, column], behind[row, column]):
                 depth[row, column] = z
                 pixel[count], face[count], owner[count] = row * width + column, found, owners[found]
                 weights[count, 0], weights[count, 1], weights[count, 2] = here

@@ -1,14 +1,15 @@
-"""Point tracks: surface points of frame 0, followed through the world."""
+"""Point tracks: surface points, followed from the frame of their query onwards."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from datasets4d.extract.render.formulas import blend, is_in_picture, is_on_surface
 from datasets4d.extract.render.particles import attach
-from datasets4d.extract.render.queries import on_mask, pixel_index, place_queries
+from datasets4d.extract.render.queries import check_queries, on_mask, pixel_index, place_queries
 from datasets4d.extract.render.surface import Hits, View, interpolate
-from datasets4d.formats.world.camera import NEAR, Camera
+from datasets4d.formats.world.camera import Camera
 from datasets4d.formats.world.world import Frame, World
 
 
@@ -17,13 +18,14 @@ class _OnFaces:
     """Queries that keep their face and barycentrics while their object keeps its topology."""
 
     id: int
+    start: int  # the world's frame
     rows: np.ndarray
     face: np.ndarray
     weights: np.ndarray
 
     def locate(self, frame: Frame, world: World) -> np.ndarray | float:
         mesh = frame.mesh(self.id)
-        if mesh is None or self.id not in frame.unbroken:
+        if mesh is None or not frame.keeps_topology(self.id, self.start):
             return np.nan
         return interpolate(mesh.vertices, mesh.faces, self.face, self.weights)
 
@@ -44,28 +46,47 @@ class _OnParticles:
 
 
 class Tracks:
-    """The queries of a world, and the arrays of `tracks.npz` as they fill."""
+    """The tracks of a world's queries, as they fill. They are NaN and hidden before their start and once lost."""
 
-    def __init__(self, world: World, view: View, unbroken: frozenset[int]) -> None:
-        """`view` is frame 0's, and `unbroken` the objects that still have its topology on frame 1."""
-        self._world = world
-        mask = np.zeros(view.depth.shape, bool)
-        mask.ravel()[view.hits.pixel] = True
-        self._queries, self._step = place_queries(mask)
-        self._on_mask = on_mask(mask, self._queries)
-        self._xy = np.empty((len(self._queries), world.samples, 2), np.float32)
-        self._visible = np.empty(self._xy.shape[:2], bool)
+    queries: np.ndarray  # (Q, 3) float32 as (t, x, y), where t counts sampled frames
+    xy: np.ndarray  # (Q, T, 2) float32, pixels
+    xyz: np.ndarray  # (Q, T, 3) float32, metres in the camera's axes
+    visible: np.ndarray  # (Q, T) bool
+    on_mask: np.ndarray  # (Q,) bool: the query is on a dynamic object
+    step: int | None = None  # of the benchmark's lattice, where the queries are the benchmark's
 
-        pixel = pixel_index(np.rint(self._queries), mask.shape)
+    def __init__(self, world: World, queries: np.ndarray | None) -> None:
+        """Without `queries`, the benchmark's are placed when frame 0 has been seen."""
+        self._world, self._given = world, queries is not None
+        self._anchors: list[_OnFaces | _OnParticles] = []
+        self._allocate(np.empty((0, 3), np.float32) if queries is None else check_queries(queries, world.samples))
+
+    def _allocate(self, queries: np.ndarray) -> None:
+        shape = len(queries), self._world.samples
+        self.queries, self.on_mask, self.visible = queries, np.zeros(len(queries), bool), np.zeros(shape, bool)
+        self.xy, self.xyz = np.full((*shape, 2), np.nan, np.float32), np.full((*shape, 3), np.nan, np.float32)
+
+    def any_start_on(self, sample: int) -> bool:
+        return bool((self.queries[:, 0] == sample).any()) if self._given else sample == 0
+
+    def start(self, frame: Frame, following: Frame, view: View) -> None:
+        """Tie a frame's queries to what they see. `following` is the next frame, sampled or not, or the last."""
+        mask = view.dynamic_mask()
+        if not self._given:
+            lattice, self.step = place_queries(mask)
+            self._allocate(np.insert(lattice, 0, 0, axis=1))
+        rows = np.flatnonzero(self.queries[:, 0] == frame.index // self._world.stride)
+        xy = self.queries[rows, 1:]
+        self.on_mask[rows] = on_mask(mask, xy)
+
+        pixel = pixel_index(np.rint(xy), mask.shape)
         dynamic = mask.ravel()[pixel]
         static = view.backdrop.covered.ravel()[pixel] & ~dynamic
-        self._anchors = [
-            *self._anchor(view.hits, np.flatnonzero(dynamic), pixel[dynamic], unbroken),
-            *self._anchor(view.backdrop.hits, np.flatnonzero(static), pixel[static], unbroken),
-        ]
+        self._anchors += self._anchor(view.hits, rows[dynamic], pixel[dynamic], frame.index, following)
+        self._anchors += self._anchor(view.backdrop.hits, rows[static], pixel[static], frame.index, following)
 
     def _anchor(
-        self, hits: Hits, rows: np.ndarray, pixel: np.ndarray, unbroken: frozenset[int]
+        self, hits: Hits, rows: np.ndarray, pixel: np.ndarray, start: int, following: Frame
     ) -> Iterator[_OnFaces | _OnParticles]:
         found = np.searchsorted(hits.pixel, pixel.astype(np.uint32))
         for id_, first_face in zip(hits.scene.ids, hits.scene.first_face):
@@ -73,46 +94,33 @@ class Tracks:
             if not own.any():
                 continue
             which = found[own]
-            if id_ in unbroken:
-                yield _OnFaces(id_, rows[own], hits.face[which] - np.uint32(first_face), hits.weights[which])
+            if following.keeps_topology(id_, start):
+                yield _OnFaces(id_, start, rows[own], hits.face[which] - np.uint32(first_face), hits.weights[which])
                 continue
-            starts, particles = hits.points(which), self._world.particles(id_, 0)
+            starts, particles = hits.points(which), self._world.particles(id_, start)
             particle = attach(starts, hits.points(np.flatnonzero(hits.owner == id_)), particles)
             if (held := particle >= 0).any():
                 yield _OnParticles(id_, rows[own][held], particle[held], starts[held] - particles[particle[held]])
 
     def locate(self, frame: Frame) -> np.ndarray:
-        """The world position (Q, 3) of each query, NaN once it is lost. Frames must come in order."""
-        points = np.full((len(self._queries), 3), np.nan)
+        """The world position (Q, 3) of each query, or NaN. Frames must come in order."""
+        points = np.full((len(self.queries), 3), np.nan)
         for anchor in self._anchors:
             points[anchor.rows] = anchor.locate(frame, self._world)
         return points
 
     def record(self, sample: int, points: np.ndarray, depth: np.ndarray) -> None:
         """Store one sampled frame. Different frames may be recorded from different threads."""
-        self._xy[:, sample], self._visible[:, sample] = _observe(points, depth, self._world.camera)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        camera = self._world.camera
-        return {
-            "tracks": self._xy,
-            "visible": self._visible,
-            "queries": np.insert(self._queries, 0, 0, axis=1),
-            "on_mask": self._on_mask,
-            "shape": np.array([self._world.samples, camera.height, camera.width], np.int64),
-            "step": np.array(self._step, np.int64),
-            "stride": np.array(self._world.stride, np.int64),
-            "model": np.array("ground_truth"),
-        }
+        self.xy[:, sample], self.xyz[:, sample], self.visible[:, sample] = _observe(points, depth, self._world.camera)
 
 
-def _observe(points: np.ndarray, depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+def _observe(points: np.ndarray, depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     projected = camera.project(points)
     z = projected[:, 2]
     with np.errstate(all="ignore"):
         xy = (projected[:, :2] / z[:, None]).astype(np.float32)
-    x, y = xy.T
-    visible = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height) & (z > NEAR)
-    z, surface = z[visible], depth.ravel()[pixel_index(xy[visible], depth.shape)]
-    visible[visible] = np.abs(z - surface) <= np.maximum(0.01 * z, 0.01)
-    return xy, visible
+        xyz = np.stack(blend(camera.camera_from_projected, projected.T), axis=1).astype(np.float32)
+    visible = is_in_picture(xy[:, 0], xy[:, 1], z, camera.height, camera.width)
+    surface = depth.ravel()[pixel_index(xy[visible], depth.shape)]
+    visible[visible] = is_on_surface(z[visible], surface)
+    return xy, xyz, visible

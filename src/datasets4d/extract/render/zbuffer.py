@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from datasets4d.extract.render.scene import Triangle, corners, edge_lines, edge_values, outside_view
+from datasets4d.extract.render.formulas import Triangle, edge_lines, edge_values, outside_view
+from datasets4d.extract.render.scene import corners
 from datasets4d.formats.world.camera import NEAR
 from datasets4d.runtime.jit import kernel
 
@@ -31,7 +32,7 @@ def _draw(projected: np.ndarray, faces: np.ndarray, seen: np.ndarray, depth: np.
             continue
         triangle = corners(projected, faces, face)
         wide = right - left >= _WIDE
-        if wide and outside_view(triangle, NEAR, height, width):
+        if wide and outside_view(triangle, height, width):
             continue
         for row in range(np.uint32(top), np.uint32(bottom)):
             y = row + 0.5

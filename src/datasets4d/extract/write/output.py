@@ -1,4 +1,4 @@
-"""A case's output folder: the three files arrive together, and nothing else in it is touched.
+"""A case's output folder: the files of one run arrive together, and nothing else in it is touched.
 
 They are written in a hidden folder beside it, `.<case>.partial`, which is renamed into place. When the case's folder
 exists already it may hold other files, so the hidden folder becomes `.<case>.ready` and its files move over one by
@@ -6,26 +6,30 @@ one. A run that finds `.partial` starts the case again, and a run that finds `.r
 """
 
 import filecmp
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from datasets4d.extract.outputs import BENCHMARK_FILES, FILES
+
 _LOCK = ".lock"  # in the hidden folder, so that it goes when the folder does
-FILES = DEPTH, FLOW, TRACKS = "depth.h5", "flow.h5", "tracks.npz"
 
 
-def is_finished(out: Path) -> bool:
-    """Whether a case has its files, once what a killed run left of it has been settled."""
+def files_to_write(out: Path, wanted: Collection[str], *, overwrite: bool) -> list[str]:
+    """The files that a case still needs, once what a killed run left of it has been settled."""
     _complete_move(out)
-    if not all((out / name).is_file() for name in FILES):
-        return False
+    present = {name for name in FILES if (out / name).is_file()}
+    if overwrite:  # extras from an earlier run are renewed too, or they might describe another world
+        return [name for name in FILES if name in wanted or name in present]
+    if not present.issuperset(BENCHMARK_FILES):
+        return list(wanted)
     partial = _beside(out, "partial")
     if partial.is_dir():
         with suppress(OSError), _locked(partial):
             _discard(partial)
-    return True
+    return [name for name in wanted if name not in present]
 
 
 @contextmanager
@@ -60,6 +64,8 @@ def _beside(out: Path, stage: str) -> Path:
 
 def _check_replaceable(partial: Path, out: Path, overwrite: bool) -> None:
     for name in FILES:
+        if not (partial / name).exists():
+            continue
         if (out / name).is_dir():
             raise IsADirectoryError(f"{out / name}: is a folder")
         # The same world always gives the same bytes, so a file that differs came from somewhere else.

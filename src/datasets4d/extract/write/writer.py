@@ -1,4 +1,4 @@
-"""`depth.h5` and `flow.h5`, written from chunks that are already compressed."""
+"""HDF5 files, written from chunks that are already compressed."""
 
 import io
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ class FrameFile:
     """An HDF5 file of arrays with one frame to a chunk, shuffled and then compressed with LZF."""
 
     def __init__(
-        self, path: Path, arrays: Mapping[str, tuple[tuple[int, ...], type]], constants: Mapping[str, Any]
+        self, path: Path, arrays: Mapping[str, tuple[tuple[int, ...], str]], constants: Mapping[str, Any]
     ) -> None:
         """`arrays` gives each one's shape and dtype. `constants` are stored whole."""
         self._sink = _Sink(path, "w+")

@@ -14,12 +14,17 @@ from datasets4d.runtime.process import no_fork
 
 class Mp4(StreamedFormat):
     name = "mp4"
-    suffixes = (".mp4",)
+    suffixes: tuple[str, ...] = (".mp4",)
+
+    def video_in(self, file: File) -> File:
+        """The MP4's bytes, for a format that wraps them in another file."""
+        return file
 
     def describe(self, file: File) -> Layout:
         with no_fork():
             from datasets4d.formats.mp4.index import index_of
 
+        file = self.video_in(file)
         index = index_of(file)
         shape = orientation_of(file.name, index.track.matrix).shape(index.shape)
         return Layout({"": StoredArray(shape, "uint8")}, {"fps": index.fps})
@@ -32,7 +37,8 @@ class Mp4(StreamedFormat):
             from datasets4d.formats.mp4.frames import read_frames
             from datasets4d.formats.mp4.index import index_of
 
-        with reference.open(source) as file:
+        with reference.open(source) as stored:
+            file = self.video_in(stored)
             index = index_of(file)
             orientation = None if reference.key == AS_STORED else orientation_of(file.name, index.track.matrix)
             reference.require_shape(index.shape if orientation is None else orientation.shape(index.shape))

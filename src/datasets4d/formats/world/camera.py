@@ -5,8 +5,6 @@ world position, so they interpolate across a triangle, and they stay meaningful 
 Pixel (column, row) has its centre at (column + 0.5, row + 0.5).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from datasets4d.io.files import File, read_json
@@ -19,11 +17,13 @@ ORTHONORMAL_TOLERANCE = 1e-4
 Point = tuple[float, float, float]
 
 
-@dataclass(frozen=True)
 class Camera:
-    projected_from_world: np.ndarray  # (3, 4) float64
-    height: int
-    width: int
+    """`intrinsics` is (3, 3) in pixels and `c2w` (4, 4), with x right, y down and z forward."""
+
+    def __init__(self, intrinsics: np.ndarray, c2w: np.ndarray, height: int, width: int) -> None:
+        self.intrinsics, self.c2w, self.height, self.width = intrinsics, c2w, height, width
+        self.projected_from_world = intrinsics @ np.linalg.inv(c2w)[:3]  # (3, 4) float64
+        self.camera_from_projected = tuple(map(tuple, np.linalg.inv(intrinsics).T.tolist()))  # by columns
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """World points (N, 3) as projected points (N, 3) float64."""
@@ -32,8 +32,8 @@ class Camera:
         return projected
 
 
-def read_camera(source: File, *, height: int, width: int) -> Camera:
-    """The camera that a `camera.json` describes."""
+def read_matrices(source: File) -> tuple[np.ndarray, np.ndarray]:
+    """The intrinsics (3, 3) and the camera-to-world matrix (4, 4) in a `camera.json`."""
     file, entries = source.name, read_json(source)
     intrinsics, extrinsic = _matrix(file, entries, "intrinsics", 3), _matrix(file, entries, "extrinsic", 4)
     rotation = extrinsic[:3, :3]
@@ -43,7 +43,7 @@ def read_camera(source: File, *, height: int, width: int) -> Camera:
         raise DataError(f"{file}: the rotation is mirrored; the axes must be x right, y down, z forward")
     if np.linalg.det(intrinsics) == 0:
         raise DataError(f"{file}: `intrinsics` is singular")
-    return Camera(intrinsics @ np.linalg.inv(extrinsic)[:3], height, width)
+    return intrinsics, extrinsic
 
 
 def _matrix(file: object, entries: object, key: str, size: int) -> np.ndarray:

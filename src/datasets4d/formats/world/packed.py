@@ -11,7 +11,7 @@ import hdf5plugin  # noqa: F401  (registers Zstd)
 import numpy as np
 
 from datasets4d.formats.hdf5_layout import H5_ERRORS, keys_of, member
-from datasets4d.formats.hdf5_storage import require_chunk_sizes, require_written
+from datasets4d.formats.hdf5_storage import require_chunk_sizes, require_written, stored_chunks
 from datasets4d.formats.world.files import Archive, BorrowedFile, Rows, Series
 from datasets4d.formats.world.npz_archive import NpzArchive
 from datasets4d.io.files import File, LocalFile
@@ -53,6 +53,12 @@ class PackedWorld:
                 buffer[:] = dataset[start : start + len(buffer)].tobytes()
 
         return BorrowedFile(label, len(dataset), read_into)
+
+    def spans(self, path: str) -> list[tuple[int, int]]:
+        """The (start, stop) bytes of a dataset's chunks."""
+        dataset = self._root.dataset(path)
+        chunks = stored_chunks(dataset) if dataset.chunks else ()
+        return [(chunk.byte_offset, chunk.byte_offset + chunk.size) for chunk in chunks]
 
     def archive(self, path: str) -> Archive | None:
         name = f"{path}.npz"

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from datasets4d.formats.mp4.index import index_of
-from datasets4d.formats.world.camera import read_camera
+from datasets4d.formats.world.camera import Camera, read_matrices
 from datasets4d.formats.world.files import Archive, WorldFiles, archives
 from datasets4d.formats.world.folder import FolderWorld
 from datasets4d.formats.world.materials import read_materials
@@ -29,10 +29,14 @@ class Frame:
     index: int
     static: dict[int, Mesh]
     dynamic: dict[int, Mesh]
-    unbroken: frozenset[int]  # those that have had one topology on every frame so far
+    topology_since: dict[int, int]  # the frame from which each has had its present topology
 
     def mesh(self, id_: int) -> Mesh | None:
         return self.dynamic.get(id_) or self.static.get(id_)
+
+    def keeps_topology(self, id_: int, start: int) -> bool:
+        """Whether an object has had one topology on every frame from `start` to this one."""
+        return id_ in self.topology_since and self.topology_since[id_] <= start
 
 
 class World:
@@ -41,7 +45,7 @@ class World:
         self.stride = -(-self.num_frames // MOST_SAMPLES)
         self.samples = -(-self.num_frames // self.stride)
         with files.open("camera.json") as file:
-            self.camera = read_camera(file, height=height, width=width)
+            self.camera = Camera(*read_matrices(file), height, width)
         meshes = _mesh_archives(files)
         self._materials = read_materials(files, meshes, self.num_frames)
         self._objects = {
@@ -51,15 +55,16 @@ class World:
 
     def frames(self) -> Iterator[Frame]:
         """Every frame, sampled or not. A world can be read once."""
-        last = None
+        last = Frame(-1, {}, {}, {})
         for index in range(self.num_frames):
             present = {id_: mesh for id_, meshes in self._objects.items() if (mesh := next(meshes))}
-            unbroken = frozenset(present) if last is None else last.unbroken
-            if last is not None:
-                unbroken = frozenset(id_ for id_ in unbroken if _same_topology(present.get(id_), last.mesh(id_)))
+            since = {
+                id_: last.topology_since[id_] if _same_topology(mesh, last.mesh(id_)) else index
+                for id_, mesh in present.items()
+            }
             static = {id_: mesh for id_, mesh in present.items() if id_ not in self._materials}
             dynamic = {id_: mesh for id_, mesh in present.items() if id_ in self._materials}
-            yield (last := Frame(index, static, dynamic, unbroken))
+            yield (last := Frame(index, static, dynamic, since))
 
     def particles(self, id_: int, frame: int) -> np.ndarray:
         """An object's particles (N, 3) float32. No call may ask for an earlier frame than the call before."""
@@ -85,8 +90,8 @@ def open_world(path: Path) -> Iterator[World]:
             yield World(files)
 
 
-def _same_topology(a: Mesh | None, b: Mesh | None) -> bool:
-    return a is not None and b is not None and a.has_topology_of(b)
+def _same_topology(a: Mesh, b: Mesh | None) -> bool:
+    return b is not None and a.has_topology_of(b)
 
 
 def _mesh_archives(files: WorldFiles) -> dict[int, Archive]:

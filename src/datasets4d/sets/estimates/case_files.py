@@ -7,17 +7,18 @@ from datasets4d.formats.base import Format
 from datasets4d.formats.layout import Layout
 from datasets4d.formats.reference import Reference
 from datasets4d.formats.registry import format_for_path
+from datasets4d.formats.world_columns import PACKED_VIDEO, WORLD_CAMERA, is_packed
 from datasets4d.io.names import NameIndex, differ_only_in_case
 from datasets4d.io.source import Place
 from datasets4d.kinds import Grid
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.sets.columns import Column
-from datasets4d.sets.estimates.columns import COLUMNS, STORED
+from datasets4d.sets.estimates.columns import COLUMNS, STORED_BY_CONFIG
 from datasets4d.sets.estimates.facts import MOST_FRAMES
-from datasets4d.sets.estimates.trees import FILES, MASK, VIDEO, AmbiguousPlace
+from datasets4d.sets.estimates.trees import CAMERA, EXTRA_FILES, FILES, MASK, VIDEO, AmbiguousPlace
 
 _UNSAMPLED = (VIDEO, MASK)  # these hold every frame of the video
-_STATE_THE_SIZE = ["flow.h5", "depth.h5", "tracks.npz", "moge.npz", *_UNSAMPLED]
+_STATE_THE_SIZE = ["flow.h5", "depth.h5", "tracks.npz", "moge.npz", CAMERA, *sorted(EXTRA_FILES), *_UNSAMPLED]
 
 # The files that can state each property of a case, in the order in which they are asked.
 _STATED_BY = {
@@ -27,7 +28,6 @@ _STATED_BY = {
     "stride": [*(file for file in FILES if file not in ("moge.npz", *_UNSAMPLED)), *_UNSAMPLED],
     "fps": ["depth.h5", VIDEO],
 }
-_COLUMNS_IN = {file: [COLUMNS[name] for name in STORED if STORED[name][0] == file] for file in FILES}
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,15 @@ class Described:
         return {name: self.layout.values[key] for name, key in found.items() if key in self.layout.values}
 
 
-def describe(place: Place) -> Described:
-    """Read a file's headers, or find them in a cache."""
+def _require_one(place: Place) -> None:
     if isinstance(place, AmbiguousPlace):
         raise differ_only_in_case(place.source, (place.path, place.other))
-    format = format_for_path(place.path)
+
+
+def describe(name: str, place: Place) -> Described:
+    """Read the headers of the file that has this name in `FILES`, or find them in a cache."""
+    _require_one(place)
+    format = PACKED_VIDEO if name == VIDEO and is_packed(place.path) else format_for_path(place.path)
     with place.source.open(place.path, place.size) as file:
         layout = format.describe(file)
         return Described(format, layout, file.size, NameIndex(file.name, layout.arrays | layout.values))
@@ -65,6 +69,7 @@ class CaseFiles:
 
     def __init__(self, config: str, places: dict[str, Place]) -> None:
         self.config, self.places = config, places
+        self._stored = STORED_BY_CONFIG[config]
         self.opened: dict[str, Described] = {}
         self._values: dict[str, Any] = {}  # the properties that are known
         self._stated_in: dict[str, str] = {}  # the first file that stated each
@@ -80,7 +85,7 @@ class CaseFiles:
         """Describe the file, and compare it with the others."""
         if file in self.opened:
             return
-        described = self.opened[file] = describe(self.places[file])
+        described = self.opened[file] = describe(file, self.places[file])
         with as_data_error(
             self._name(file),
             "`stride`, `fps` or `shape` is not what it should be",
@@ -89,14 +94,14 @@ class CaseFiles:
             OverflowError,
         ):
             self._record_values(file, described.settings())
-        for column in _COLUMNS_IN[file]:
-            key = described.array_key(STORED[column.name][1])
+        for name, (holder, wanted) in self._stored.items():
+            column, key = COLUMNS[name], described.array_key(wanted) if holder == file else None
             if key is not None and self.config in (column.only or [self.config]):
                 self._record_shape(column, described.layout.arrays[key].shape)
 
     def reference(self, column: str) -> Reference:
         """The reference of a column whose file is open."""
-        file, wanted = STORED[column]
+        file, wanted = self._stored[column]
         place, described = self.places[file], self.opened[file]
         layout = described.layout
         if (key := described.array_key(wanted)) is None:
@@ -112,6 +117,23 @@ class CaseFiles:
         total, *rest = layout.arrays[key].shape
         frames = list(range(0, total, self._values["stride"]))
         return reference.replace(frames=frames, total=total, shape=[len(frames), *rest])
+
+    def camera_reference(self, column: str, place: Place) -> Reference | None:
+        """The reference of `c2w` or `intrinsics` in a world, which is not opened for it. None without a timeline."""
+        _require_one(place)
+        if (frames := self.get("T")) is None:
+            return None
+        meaning, size = COLUMNS[column].meaning, (self.get("H"), self.get("W"))
+        assert meaning is not None
+        return WORLD_CAMERA.reference(
+            place.source.uri,
+            place.path,
+            key=column,
+            size=place.size,
+            shape=[frames, *map(int, meaning.axes[1:])],
+            dtype=COLUMNS[column].dtype,
+            grid=Grid(hw=size) if all(size) else Grid(),
+        )
 
     def _name(self, file: str) -> str:
         return f"{self.places[file].source}/{self.places[file].path}"
@@ -135,7 +157,7 @@ class CaseFiles:
             self._record(file, "W", int(width))
 
     def _record_shape(self, column: Column, shape: list[int]) -> None:
-        (file, key), meaning = STORED[column.name], column.meaning
+        (file, key), meaning = self._stored[column.name], column.meaning
         assert meaning is not None
         if not meaning.fits(shape, widths=meaning.kind.follows_picture):  # other widths are for `check` to report
             raise DataError(

@@ -6,6 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.formats.world_columns import WorldCamera
 from datasets4d.io import Source
 from datasets4d.io.source import Place
 from datasets4d.runtime.errors import DataError, HubError
@@ -13,10 +17,21 @@ from datasets4d.runtime.log import log
 from datasets4d.sets.catalog import Catalog, Download, LoadOptions, Row, files_of
 from datasets4d.sets.estimates import video_repo
 from datasets4d.sets.estimates.case_files import CaseFiles, describe
-from datasets4d.sets.estimates.columns import COLUMNS, STORED
+from datasets4d.sets.estimates.columns import COLUMNS, STORED_BY_CONFIG
 from datasets4d.sets.estimates.facts import TRANSPARENT
 from datasets4d.sets.estimates.records import find_records, read_records
-from datasets4d.sets.estimates.trees import FILES, METADATA, Cases, find_cases, named_as, other_spellings
+from datasets4d.sets.estimates.trees import (
+    CAMERA,
+    FILES,
+    METADATA,
+    RENDER,
+    VIDEO,
+    WORLD_CAMERA,
+    Cases,
+    find_cases,
+    named_as,
+    other_spellings,
+)
 from datasets4d.sets.estimates.video_repo import VideoRepo
 
 _UNDECODED = re.compile(r"[\ud800-\udfff]")  # what Python makes of bytes in a file's name that are no text
@@ -38,6 +53,7 @@ class EstimatesCatalog(Catalog):
         *,
         union: bool = False,
     ) -> None:
+        self._stored = STORED_BY_CONFIG[config]
         self.places = find_cases(sources[0], config)
         if not self.places:
             raise DataError(
@@ -79,11 +95,13 @@ class EstimatesCatalog(Catalog):
     def arrays(self) -> list[str]:
         """The selected columns that this config can have files for."""
         return [
-            name for name in self.columns if name in STORED and self.config in (COLUMNS[name].only or [self.config])
+            name
+            for name in self.columns
+            if name in self._stored and self.config in (COLUMNS[name].only or [self.config])
         ]
 
     def _needed_files(self, places: dict[str, Place]) -> list[str]:
-        needed = FILES if "metadata" in self.columns else {STORED[name][0] for name in self.arrays}
+        needed = FILES if "metadata" in self.columns else {self._stored[name][0] for name in self.arrays}
         return [file for file in FILES if file in needed and file in places]
 
     def _is_optional(self, place: Place) -> bool:
@@ -92,20 +110,26 @@ class EstimatesCatalog(Catalog):
     def _usable_places(self, case: str) -> dict[str, Place]:
         videos = self.videos
         places = self.places[case].items()
-        return {file: place for file, place in places if not (videos and videos.holds(place)) or videos.can_give(place)}
+        usable = {
+            file: place for file, place in places if not (videos and videos.holds(place)) or videos.can_give(place)
+        }
+        render = usable.pop(RENDER, None)
+        if render and VIDEO not in usable:
+            usable[VIDEO] = render
+        return usable
 
     def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
         for case in cases:
             places = self._usable_places(case)
-            yield from (partial(self._prefetch, places[file]) for file in self._needed_files(places))
+            yield from (partial(self._prefetch, file, places[file]) for file in self._needed_files(places))
             if "metadata" not in self.columns:  # a scalar may need one more file
                 yield partial(self._row, case)
 
-    def _prefetch(self, place: Place) -> None:
+    def _prefetch(self, file: str, place: Place) -> None:
         if self.videos is None or not self.videos.holds(place):
-            describe(place)
+            describe(file, place)
         else:
-            self.videos.attempt(lambda: describe(place))
+            self.videos.attempt(lambda: describe(file, place))
 
     def stored_rows(self, cases: Sequence[str]) -> list[Row]:
         return [self._row(case) for case in cases]
@@ -136,7 +160,10 @@ class EstimatesCatalog(Catalog):
             files.open(file)
         row: Row = {"case": case, "transparent": self.config == "real" and case in TRANSPARENT}
         row |= {name: files.get(symbol) for name, symbol in _SCALARS.items() if name in self.columns}
-        row |= {name: files.reference(name) for name in self.arrays if STORED[name][0] in places}
+        row |= {name: files.reference(name) for name in self.arrays if self._stored[name][0] in places}
+        if CAMERA not in places and WORLD_CAMERA in places:
+            cameras = [name for name in self.arrays if self._stored[name][0] == CAMERA]
+            row |= {name: files.camera_reference(name, places[WORLD_CAMERA]) for name in cameras}
         if "metadata" in self.columns:
             metadata = {file: described.layout.values for file, described in files.opened.items()}
             metadata[METADATA] = self.records.get(case, {})
@@ -150,7 +177,7 @@ class EstimatesCatalog(Catalog):
 
     def downloaded_rows(self, download: Download) -> list[Row]:
         rows = self.all_rows()
-        files = [*self.listing_files(), *files_of(rows)]
+        files = [*self.listing_files(), *files_of(map(_with_cameras_cached, rows))]
         download(place for place in files if not self._is_optional(place))
         if self.videos is None:
             return rows
@@ -160,3 +187,15 @@ class EstimatesCatalog(Catalog):
             return rows
         self.videos.reachable = False
         return self.all_rows()
+
+
+def _with_cameras_cached(row: Row) -> Row:
+    """The row without a remote world's camera, which is read into the cache: its file is too large to fetch for it."""
+    in_worlds = {
+        name: value
+        for name, value in row.items()
+        if isinstance(value, LazyArray) and isinstance(value.format, WorldCamera) and value.remote
+    }
+    for camera in in_worlds.values():
+        np.asarray(camera)
+    return {name: value for name, value in row.items() if name not in in_worlds}

@@ -6,10 +6,11 @@ from datasets4d.runtime.text import abbreviate
 from datasets4d.sets.catalog import Row
 from datasets4d.sets.estimates.catalog import EstimatesCatalog
 from datasets4d.sets.estimates.facts import REPO, TRANSPARENT
-from datasets4d.sets.estimates.trees import MASK, VIDEO
+from datasets4d.sets.estimates.trees import CAMERA, EXTRA_FILES, MASK, VIDEO, WORLD_FILES
 from datasets4d.sets.findings import Findings
 
 CASES, THINNED, MOST_QUERIES = 100, {"real": 0, "synthetic": 8}, 2048
+_OPTIONAL = {VIDEO, MASK, CAMERA, *WORLD_FILES, *EXTRA_FILES}
 
 
 def check_set(catalog: EstimatesCatalog, rows: list[Row], findings: Findings) -> None:
@@ -20,7 +21,7 @@ def check_set(catalog: EstimatesCatalog, rows: list[Row], findings: Findings) ->
     full = findings.is_full(source.is_repo(REPO), CASES)
     for file, count in Counter(file for files in catalog.places.values() for file in files).items():
         lacking = [case for case, files in catalog.places.items() if file not in files]
-        if lacking and full and file not in (VIDEO, MASK) and count > len(lacking):
+        if lacking and full and file not in _OPTIONAL and count > len(lacking):
             findings.faults += [f"{source}: the case {case} has no {file}" for case in lacking]
         elif lacking:
             findings.notes.append(f"{len(lacking)} cases have no {file}: {abbreviate(lacking)}")

@@ -1,8 +1,8 @@
 """The columns of `real` and `synthetic`, and the files that hold them."""
 
 from datasets4d.kinds.base import FIXED, PER_FRAME
-from datasets4d.kinds.geometry import QUERIES, TRACKS, UNIT_INTRINSICS, VISIBILITY
-from datasets4d.kinds.maps import DEPTH, DISPARITY, FLOW, MASK, POINTS, VIDEO
+from datasets4d.kinds.geometry import INTRINSICS, POSE, QUERIES, TRACKS, TRACKS_3D, UNIT_INTRINSICS, VISIBILITY
+from datasets4d.kinds.maps import BACKWARD_FLOW, DEPTH, DISPARITY, FLOW, LABELS, MASK, POINTS, SCENE_FLOW, VIDEO
 from datasets4d.sets.columns import CASE, SIZE, Column, Preview, array_column, by_name
 
 # fmt: off
@@ -38,7 +38,23 @@ COLUMNS = by_name(
     array_column("tips", PER_FRAME, "float32", "TIPSv2 L/14 class token", axes="T 1024"),
     array_column("geophys", PER_FRAME, "float32", "Mean DINOv3 patch token at block 18", axes="T 1024"),
     array_column("video", VIDEO, "uint8", "The reference video, RGB"),
-    array_column("dynamic_mask", MASK, "uint8", "The benchmark's annotation: 1 where dynamic", only="real"),
+    array_column("dynamic_mask", MASK, "uint8",
+                 "1 on dynamic objects: the benchmark's annotation in `real`, from `--with objects` in `synthetic`"),
+    array_column("c2w", POSE, "float64", "The world's fixed camera, to the world", unit="m", only="synthetic"),
+    array_column("intrinsics", INTRINSICS, "float64", "Its pinhole matrix", unit="px", only="synthetic"),
+    array_column("object_ids", LABELS, "int32", "The object that is seen; 0 where there is no surface",
+                 only="synthetic"),
+    array_column("backward_flow", BACKWARD_FLOW, "float16", "(u, v) from t + 1 to t, on the pixels of t + 1",
+                 unit="px", only="synthetic", partner="backward_flow_valid"),
+    array_column("backward_flow_valid", MASK, "bool", "Where `backward_flow` has a value; elsewhere it is zero",
+                 axes="T-1 H W", only="synthetic", partner="backward_flow"),
+    array_column("flow_occluded", MASK, "bool", "The flow is valid, and its point is hidden or out of view at t + 1",
+                 axes="T-1 H W", only="synthetic", partner="flow"),
+    array_column("scene_flow", SCENE_FLOW, "float32",
+                 "Motion from t to t + 1, in the camera's axes; NaN where the flow is invalid",
+                 unit="m", only="synthetic"),
+    array_column("tracks_3d", TRACKS_3D, "float32", "The tracks' points, in the camera's axes; NaN once one is lost",
+                 unit="m", only="synthetic", partner="tracks"),
     Column("metadata", "string", "JSON: every other stored scalar, by file name"),
 )
 # fmt: on
@@ -61,7 +77,16 @@ STORED = {
     "geophys": ("geophys_dinov3.npz", "trajectory"),
     "video": ("reference.mp4", ""),
     "dynamic_mask": ("dynamic_mask.npz", "mask"),
+    "c2w": ("camera.npz", "c2w"),
+    "intrinsics": ("camera.npz", "intrinsics"),
+    "object_ids": ("objects.h5", "ids"),
+    "backward_flow": ("backward_flow.h5", "flow"),
+    "backward_flow_valid": ("backward_flow.h5", "valid"),
+    "flow_occluded": ("occlusion.h5", "occluded"),
+    "scene_flow": ("scene_flow.h5", "scene_flow"),
+    "tracks_3d": ("tracks_3d.npz", "tracks"),
 }
+STORED_BY_CONFIG = {"real": STORED, "synthetic": STORED | {"dynamic_mask": ("objects.h5", "dynamic")}}
 
 PREVIEWS = (
     Preview("preview_video", "The middle frame, where it may be shown", ("video",)),

@@ -17,7 +17,8 @@ CARD_TEXT = """\
 ### `real` and `synthetic`
 
 Equal indices are the same instant in every column. A video of more than 300 frames is thinned by `stride`. The
-synthetic cases have flow, depth and tracks only where extracted ground truth was among the package's sources.
+synthetic cases have flow, depth, tracks and the other ground truth only where its extracted files were among the
+package's sources.
 
 {columns}
 

@@ -5,16 +5,22 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from datasets4d.formats.hdf5 import HDF5
+from datasets4d.formats.world_columns import CAMERA as WORLD_CAMERA
+from datasets4d.formats.world_columns import RENDER
 from datasets4d.io.names import without_suffix
 from datasets4d.io.source import Place, Source
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.estimates.columns import STORED
 
 VIDEO, MASK, METADATA = "reference.mp4", "dynamic_mask.npz", "metadata.jsonl"
+CAMERA = STORED["c2w"][0]
+# What only some runs of the extractor write.
+EXTRA_FILES = {STORED[name][0] for name in ("object_ids", "backward_flow", "flow_occluded", "scene_flow", "tracks_3d")}
 FILES = tuple(dict.fromkeys(file for file, _ in STORED.values()))
+WORLD_FILES = (RENDER, WORLD_CAMERA)  # they stand in for `VIDEO` and `CAMERA`; a packed world is the place of both
 
 
-Cases = dict[str, dict[str, Place]]  # by case, then by the file's name in `FILES`
+Cases = dict[str, dict[str, Place]]  # by case, then by the file's name in `FILES` or `WORLD_FILES`
 
 
 class AmbiguousPlace(Place):
@@ -33,6 +39,22 @@ def _gather(source: Source, *patterns: str) -> Cases:
             is_video = at == len(parts) - 1
             case, file = (without_suffix(parts[at], ".mp4"), VIDEO) if is_video else (parts[at], parts[-1].lower())
             if file in FILES:
+                _add(cases[case], file, Place(source, path, size))
+    return dict(cases)
+
+
+def _worlds(source: Source) -> Cases:
+    """The video and the camera of each world. As in the extractor, a world's folder wins over its packed form."""
+    cases: Cases = defaultdict(dict)
+    for parent in ("", "data/"):
+        for path, size in sorted(source.glob(f"{parent}synthetic/*/world/*").items()):
+            *_, case, _, file = path.split("/")
+            if file.lower() in WORLD_FILES:
+                _add(cases[case], file.lower(), Place(source, path, size))
+    for parent in ("", "data/"):
+        for path, size in sorted(source.glob(f"{parent}worlds/*.h5").items()):
+            case = without_suffix(path.rpartition("/")[2], ".h5")
+            for file in WORLD_FILES:
                 _add(cases[case], file, Place(source, path, size))
     return dict(cases)
 
@@ -64,12 +86,20 @@ def named_as(found: Cases, cases: Collection[str]) -> Cases:
     return named
 
 
-def find_cases(source: Source, config: str, *, guess: bool = True, joining: bool = False) -> Cases:
+def find_cases(source: Source, config: str, *, guess: bool = True, joining: bool = False, worlds: bool = True) -> Cases:
     """The cases of one config, `real` or `synthetic`, with their files.
 
     A folder of nothing but videos or features could be of either config: with `guess` it is taken to be of this one.
     Videos beside cases of both configs are no cases themselves, but are given for `joining` other sources' cases.
     """
+    cases = _find_files(source, config, guess, joining)
+    if worlds and config == "synthetic":
+        for case, files in named_as(_worlds(source), cases).items():
+            cases[case] = files | cases.get(case, {})
+    return cases
+
+
+def _find_files(source: Source, config: str, guess: bool, joining: bool) -> Cases:
     top = {name.lower() for name in source.children()}
     inner = (
         f"{parent}{config}/*/{folder}*"

@@ -29,7 +29,8 @@ class VideoRepo:
         self.reachable = False
         with self.tolerating():
             self.source = access.open(self.repo)
-            cases = find_cases(self.source, config, joining=True)
+            # Its worlds are left out: opening each one for its camera would slow every load.
+            cases = find_cases(self.source, config, joining=True, worlds=False)
             places = (place for files in cases.values() for place in files.values())
             probes = (place for place in places if place.size and place.source.needs_network(place.path))
             if probe := next(probes, None):
