@@ -39,7 +39,7 @@ def test_more_objects_than_file_descriptors(tmp_path):
 
 @pytest.mark.parametrize("form", ["folder", "packed"])
 def test_a_world_is_never_held_whole(tmp_path, monkeypatch, form):
-    monkeypatch.setattr("datasets4d.extract.render.rendering._keep_freed_memory", lambda: None)
+    monkeypatch.setattr("datasets4d.extract.render.rendering.keep_freed_blocks", lambda: None)
     frames, (u, v, faces) = 200, sheet(1, 1)
     square = np.stack([u, v, 2 + 0 * u], axis=1)
     meshes = [remeshed((np.resize(square + frame / 999, (9000, 3)), faces), frame) for frame in range(frames)]

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from datasets4d.extract.cases import Fetch
+from datasets4d.extract.memory import keep_freed_heaps
 
 Extract = Callable[[str, Path, Callable[[int, int], None]], object]  # takes a case, its world and a progress call
 Report = Callable[[str, float], None]  # takes a case and the share of it that is done
@@ -153,6 +154,7 @@ def _serve_in_process(pipe: Connection, extract: Extract) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    keep_freed_heaps()
     _serve(pipe, extract)
 
 

@@ -8,7 +8,7 @@ from datasets4d.extract.render.particles import carry
 from datasets4d.extract.render.renderer import Sight
 from datasets4d.extract.render.scene import corners, join_vertices
 from datasets4d.extract.render.surface import View
-from datasets4d.formats.world.camera import Camera, Point, point_at
+from datasets4d.formats.world.camera import Camera, Point, point_at, project_point
 from datasets4d.runtime.jit import inlined, kernel
 
 # What the kernels fill: the flow's float16 bits (H W, 2), its validity (H W,), and for each hit its projected start
@@ -34,8 +34,7 @@ class CpuStep:
         for id_, particles in motion.particles.items():
             if len(which := np.flatnonzero(hits.owner == id_)):
                 points = hits.points(which)
-                moved = points + carry(points, *particles)
-                _follow_points(hits.pixel, which, camera.project(points), camera.project(moved), out)
+                _follow_points(hits.pixel, which, points, carry(points, *particles), camera.projection, out)
 
     def flow(self) -> tuple[np.ndarray, np.ndarray]:
         return self._flow, self._valid
@@ -75,10 +74,14 @@ def _follow_faces(
 
 
 @kernel
-def _follow_points(pixel: np.ndarray, hits: np.ndarray, now: np.ndarray, later: np.ndarray, out: _Out) -> None:
+def _follow_points(
+    pixel: np.ndarray, hits: np.ndarray, points: np.ndarray, moves: np.ndarray, projection: tuple[Point, ...], out: _Out
+) -> None:
     flow, valid, ends = out
     for index in range(len(hits)):
-        at, start, end = pixel[hits[index]], point_at(now, index), point_at(later, index)
+        (x, y, z), (dx, dy, dz) = point_at(points, index), point_at(moves, index)
+        start, end = project_point(projection, (x, y, z)), project_point(projection, (x + dx, y + dy, z + dz))
+        at = pixel[hits[index]]
         flow[at, 0], flow[at, 1], valid[at] = _half_step(start, end)
         if len(ends):
             _store_ends(ends, hits[index], start, end)

@@ -6,21 +6,12 @@ projected points.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from datasets4d.formats.world.camera import NEAR
-from datasets4d.runtime.jit import numba
+from datasets4d.runtime.formula import Number, Triple, formula
 
-Number = Any  # a scalar, or an array or tensor of them
-Triple = Any  # three numbers: a tuple, or an array or tensor whose first axis is 3
 Triangle = Any  # three points
-
-
-def formula(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let kernels call a function, which stays plain Python for all other callers."""
-    vars(function)["py_func"] = function  # the kernel cache watches whatever has this, as every kernel does
-    return numba.extending.register_jitable(error_model="numpy")(function)
 
 
 @formula

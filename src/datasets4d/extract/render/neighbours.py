@@ -7,8 +7,8 @@ one to a vector lane, against the particles of the 27 cubes around it.
 
 import numpy as np
 
-from datasets4d.extract.render.formulas import Number, Triple, formula
 from datasets4d.formats.world.camera import Point, point_at
+from datasets4d.runtime.formula import Number, Triple, formula
 from datasets4d.runtime.jit import kernel
 
 REACH = 3  # in standard deviations

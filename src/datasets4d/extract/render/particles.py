@@ -24,7 +24,7 @@ def carry(points: np.ndarray, now: np.ndarray, later: np.ndarray) -> np.ndarray:
     distances = _lower_distances(spread(points, PROBES), particles)
     spacing = max(distances[(len(distances) - 1) // 2], LEAST_SPACING)
     group, centres = _group(points, spacing / 4)
-    return gaussian_mean(centres, particles, moves, spacing).take(group, axis=0)
+    return _rows(gaussian_mean(centres, particles, moves, spacing), group)
 
 
 def attach(starts: np.ndarray, points: np.ndarray, particles: np.ndarray) -> np.ndarray:
@@ -91,33 +91,50 @@ def _alive_on_both(now: np.ndarray, later: np.ndarray) -> tuple[np.ndarray, np.n
 def _group(points: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
     """Each point's group, by the cube of side `cell` that it lies in, and the mean point of each group."""
     bits = 2
-    while 1 << bits < 4 * len(points):
+    while 1 << bits < 2 * len(points):
         bits += 1
-    table, last = np.full(1 << bits, -1, np.int32), (1 << bits) - 1
     # Cube coordinates stay floats, since a small cell overflows any integer. Adding zero turns -0.0 into 0.0.
-    cubes = np.floor(points.reshape(-1) / cell) + 0.0
-    keys = cubes.view(np.uint64).reshape(-1, 3)
-    group, sizes, centres = np.empty(len(points), np.int64), np.zeros(len(points)), np.zeros(points.shape)
-    count = 0
+    cubes = (np.floor(points.reshape(-1) / cell) + 0.0).reshape(-1, 3)
+    keys, slots = cubes.view(np.uint64), np.empty(len(points), np.uint32)
+    for index in range(len(points)):  # apart from the search, so that it vectorises
+        slots[index] = _mix(_mix(_mix(keys[index, 0]) ^ keys[index, 1]) ^ keys[index, 2]) >> np.uint64(64 - bits)
+
+    table, last = np.full(1 << bits, -1, np.int32), np.uint32((1 << bits) - 1)  # each cube's first point
+    group, sizes, centres = np.empty(len(points), np.uint32), np.zeros(len(points), np.uint32), np.zeros(points.shape)
+    count = np.uint32(0)
     for index in range(len(points)):
-        x, y, z = keys[index, 0], keys[index, 1], keys[index, 2]
-        slot = np.int64(_mix(_mix(_mix(x) ^ y) ^ z) >> np.uint64(64 - bits))
-        first = table[slot]
-        while first >= 0 and (keys[first, 0] != x or keys[first, 1] != y or keys[first, 2] != z):
-            slot = (slot + 1) & last
-            first = table[slot]
-        if first < 0:
-            table[slot], group[index] = index, count
-            count += 1
-        else:
-            group[index] = group[first]
-        sizes[group[index]] += 1
-        for axis, value in enumerate(point_at(points, index)):
-            centres[group[index], axis] += value
+        slot, cube = slots[index], point_at(cubes, index)
+        group[index] = count
+        while True:
+            # Whether a cube is new cannot be predicted, so a free slot is taken without a branch, and then matches.
+            first = np.uint32(min(np.uint32(table[slot]), np.uint32(index)))
+            table[slot] = first
+            other = point_at(cubes, first)
+            if (other[0] == cube[0]) & (other[1] == cube[1]) & (other[2] == cube[2]):
+                break
+            slot = np.uint32((slot + np.uint32(1)) & last)
+        own = group[index] = group[first]
+        count = np.uint32(count + (first == index))
+        x, y, z = point_at(points, index)
+        sizes[own] += 1
+        centres[own, 0], centres[own, 1], centres[own, 2] = (
+            centres[own, 0] + x,
+            centres[own, 1] + y,
+            centres[own, 2] + z,
+        )
     for index in range(count):
         for axis in range(3):
             centres[index, axis] /= sizes[index]
     return group, centres[:count]
+
+
+@kernel
+def _rows(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`points[rows]` for (N, 3), without NumPy's call of memcpy for each row."""
+    taken = np.empty((len(rows), 3))
+    for index in range(len(rows)):
+        taken[index, 0], taken[index, 1], taken[index, 2] = point_at(points, rows[index])
+    return taken
 
 
 @kernel

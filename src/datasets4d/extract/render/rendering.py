@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from datasets4d.extract.memory import keep_freed_blocks
 from datasets4d.extract.outputs import MAPS, ON_FRAMES
 from datasets4d.extract.render.cpu import CpuRenderer
 from datasets4d.extract.render.motion import Motion, find_motion
@@ -71,7 +72,7 @@ class Rendering:
 
     def encoded(self, encode: Callable[[np.ndarray], T]) -> Iterator[dict[str, T]]:
         """The entries, with `encode` applied to each array on the pool's threads."""
-        _keep_freed_memory()
+        keep_freed_blocks()
         pending: deque[Future[dict[str, T]]] = deque()
         for sample, later in pairwise(chain(self._samples(), [None])):
             assert sample is not None
@@ -151,11 +152,3 @@ class Rendering:
 
     def _wants(self, *columns: str) -> bool:
         return not self._columns.isdisjoint(columns)
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from handing each frame's arrays back to the system, only to fault them in again for the next.
-
-    Its thresholds for doing so follow the largest block freed so far, up to 32 MiB. This one is never touched.
-    """
-    np.empty(31 << 20, np.uint8)

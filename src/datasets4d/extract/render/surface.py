@@ -22,7 +22,7 @@ class Hits:
 
     def points(self, which: np.ndarray) -> np.ndarray:
         """The world positions (M, 3) of the hits with these indices."""
-        return interpolate(self.scene.vertices, self.scene.faces, self.face[which], self.weights.take(which, axis=0))
+        return interpolate(self.scene.vertices, self.scene.faces, self.face, self.weights, which)
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,12 @@ def _resolve(
     depth: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     height, width = seen.shape
-    flat, most = seen.reshape(-1), 0
-    for index in range(len(flat)):
-        most += flat[index] >= 0
+    spans, most = _covered_spans(seen)
     pixel, face = np.empty(most, np.uint32), np.empty(most, np.uint32)
     owner, weights = np.empty(most, np.int32), np.empty((most, 3))
     count = np.uint64(0)
     for row in range(height):
-        for column in range(width):
+        for column in range(spans[row, 0], spans[row, 1]):
             if seen[row, column] < 0:
                 continue
             found = np.uint32(seen[row, column])
@@ -102,10 +100,30 @@ def _resolve(
 
 
 @kernel
-def interpolate(vertices: np.ndarray, faces: np.ndarray, face: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The points (N, 3) float64 with barycentrics `weights` on the faces `face` of a mesh."""
-    points = np.empty((len(face), 3))
-    for index in range(len(face)):
-        point = blend(corners(vertices, faces, face[index]), point_at(weights, index))
+def _covered_spans(seen: np.ndarray) -> tuple[np.ndarray, int]:
+    """For each row, the columns (start, stop) outside which it has no hit, and the number of all hits."""
+    height, width = seen.shape
+    spans, hits = np.empty((height, 2), np.uint32), 0
+    for row in range(height):
+        start, stop, count = np.int32(width), np.int32(0), np.int32(0)
+        for column in range(width):
+            is_hit = seen[row, column] >= 0
+            start = min(start, np.int32(column) if is_hit else np.int32(width))
+            stop = max(stop, np.int32(column + 1) if is_hit else np.int32(0))
+            count = np.int32(count + is_hit)
+        spans[row, 0], spans[row, 1] = start, stop
+        hits += count
+    return spans, hits
+
+
+@kernel
+def interpolate(
+    vertices: np.ndarray, faces: np.ndarray, face: np.ndarray, weights: np.ndarray, which: np.ndarray
+) -> np.ndarray:
+    """The points (M, 3) float64 with barycentrics `weights` on the faces `face` of a mesh, for the rows `which`."""
+    points = np.empty((len(which), 3))
+    for index in range(len(which)):
+        row = np.uint64(which[index])
+        point = blend(corners(vertices, faces, face[row]), point_at(weights, row))
         points[index, 0], points[index, 1], points[index, 2] = point
     return points

@@ -27,7 +27,7 @@ class _OnFaces:
         mesh = frame.mesh(self.id)
         if mesh is None or not frame.keeps_topology(self.id, self.start):
             return np.nan
-        return interpolate(mesh.vertices, mesh.faces, self.face, self.weights)
+        return interpolate(mesh.vertices, mesh.faces, self.face, self.weights, np.arange(len(self.face)))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from datasets4d.io.files import File, read_json
 from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.formula import Triple, formula
 from datasets4d.runtime.jit import kernel
 
 NEAR = 1e-3  # metres
@@ -22,13 +23,14 @@ class Camera:
 
     def __init__(self, intrinsics: np.ndarray, c2w: np.ndarray, height: int, width: int) -> None:
         self.intrinsics, self.c2w, self.height, self.width = intrinsics, c2w, height, width
-        self.projected_from_world = intrinsics @ np.linalg.inv(c2w)[:3]  # (3, 4) float64
-        self.camera_from_projected = tuple(map(tuple, np.linalg.inv(intrinsics).T.tolist()))  # by columns
+        # Matrices by columns, which a kernel keeps in registers.
+        self.projection = _columns(intrinsics @ np.linalg.inv(c2w)[:3])
+        self.camera_from_projected = _columns(np.linalg.inv(intrinsics))
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """World points (N, 3) as projected points (N, 3) float64."""
         projected = np.empty(points.shape)
-        _transform(self.projected_from_world, points, projected)
+        _project(self.projection, points, projected.reshape(-1))
         return projected
 
 
@@ -69,11 +71,24 @@ def point_at(points: np.ndarray, index: int) -> Point:
     return np.float64(flat[first]), np.float64(flat[first + 1]), np.float64(flat[first + 2])
 
 
-@kernel
-def _transform(matrix: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+@formula
+def project_point(columns: tuple[Point, ...], point: Triple) -> Triple:
+    """A world point as a projected one. `columns` is a camera's `projection`."""
     # Not a BLAS product, whose rounding depends on its thread count and on a point's place in the array.
-    a, b, c, d = [(column[0], column[1], column[2]) for column in matrix.T]
+    a, b, c, d = columns
+    x, y, z = point
+    return (
+        a[0] * x + b[0] * y + c[0] * z + d[0],
+        a[1] * x + b[1] * y + c[1] * z + d[1],
+        a[2] * x + b[2] * y + c[2] * z + d[2],
+    )
+
+
+@kernel
+def _project(columns: tuple[Point, ...], points: np.ndarray, out: np.ndarray) -> None:
     for index in range(len(points)):
-        x, y, z = point_at(points, index)
-        for axis in range(3):
-            out.flat[3 * index + axis] = a[axis] * x + b[axis] * y + c[axis] * z + d[axis]
+        out[3 * index], out[3 * index + 1], out[3 * index + 2] = project_point(columns, point_at(points, index))
+
+
+def _columns(matrix: np.ndarray) -> tuple[Point, ...]:
+    return tuple(map(tuple, matrix.T.tolist()))

@@ -21,7 +21,7 @@ from datasets4d.extract.render.formulas import (
 from datasets4d.extract.render.motion import Motion
 from datasets4d.extract.render.scene import Scene
 from datasets4d.extract.render.surface import Backdrop, Hits, View
-from datasets4d.formats.world.camera import Camera
+from datasets4d.formats.world.camera import Camera, project_point
 from datasets4d.formats.world.mesh import Mesh
 
 
@@ -79,8 +79,7 @@ class TensorSight:
 
     def project(self, points: Tensor) -> Tensor:
         """As `Camera.project`. It is no matrix product, which would have to start cuBLAS first."""
-        a, b, c, d = self.device.put(self.camera.projected_from_world).T
-        return a * points[:, :1] + b * points[:, 1:2] + c * points[:, 2:] + d
+        return torch.stack(project_point(self.camera.projection, points.T), dim=1)
 
     def flat(self, image: np.ndarray) -> Tensor:
         return self.device.put(image).reshape(-1)
