@@ -1,5 +1,6 @@
 """The whole extraction process, start-up included, against h5py merely writing the finished arrays."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -17,11 +18,13 @@ CORES = 2
 # case: (description, repeats, scale)
 WORLDS: dict[str, tuple[str, int, dict]] = {
     "small": ("24 frames of 320x180", 3, {"frames": 24, "triangles": 0.05, "particles": 0.05, "pixels": 1 / 16}),
-    "big": ("120 frames of 720p, 200k triangles, 50k particles", 3, {}),
-    "triangles": ("10x the triangles", 2, {"triangles": 10}),
-    "particles": ("10x the particles", 2, {"particles": 10}),
+    "big": ("120 frames of 720p, 200k triangles, 50k particles", 2, {}),
+    "triangles": ("10x the triangles", 1, {"triangles": 10}),
+    "particles": ("10x the particles", 1, {"particles": 10}),
     "long": ("600 frames, 300 of them sampled", 1, {"frames": 600}),
 }
+SIDE_BY_SIDE = 8  # copies of the big world
+H5PY = "h5py writing the finished arrays"
 
 # A child's peak memory starts from its parent's at the fork, so a bare interpreter stands between them.
 _MEASURE = """
@@ -36,25 +39,37 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 def run(work: Path) -> list[dict]:
     """One row per world, with the best time of its repeats. Worlds are generated once and kept under `work`."""
     data = work / "extraction"
-    rows: list[dict] = []
+    rows: dict[str, dict] = {}
     for case, (description, repeats, scale) in WORLDS.items():
         _generate(data, case, scale)
         with tempfile.TemporaryDirectory(dir=work) as scratch:
             out = Path(scratch)
             if not rows:
-                _extract(data, case, out)  # fills numba's cache
+                _extract(data, case, out, "--with=all")  # fills numba's cache
             runs = [(*_extract(data, case, out), _h5py_seconds(out / case)) for _ in range(repeats)]
         ours, peak, peer = zip(*runs)
-        rows.append(
-            {
-                "work": f"extract {description}",
-                "peer": "h5py writing the finished arrays",
-                "ours_s": min(ours),
-                "peer_s": min(peer),
-                "peak_mb": max(peak),
-            }
-        )
-    return rows
+        rows[case] = _row(description, min(ours), max(peak), H5PY, min(peer))
+    return [*rows.values(), _with_all(work, data, rows["big"]), _side_by_side(work, data, rows["big"])]
+
+
+def _row(work: str, seconds: float, peak_mb: float, peer: str, peer_seconds: float) -> dict:
+    return {"work": f"extract {work}", "peer": peer, "ours_s": seconds, "peer_s": peer_seconds, "peak_mb": peak_mb}
+
+
+def _with_all(work: Path, data: Path, plain: dict) -> dict:
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        seconds, peak = min(_extract(data, "big", Path(scratch), "--with=all") for _ in range(2))
+    return _row("the 720p world `--with all`", seconds, peak, "the same without `--with`", plain["ours_s"])
+
+
+def _side_by_side(work: Path, data: Path, alone: dict) -> dict:
+    """The peak is that of the largest process."""
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        copies = Path(scratch, "data")
+        for number in range(SIDE_BY_SIDE):
+            shutil.copytree(data / "synthetic/big", copies / f"synthetic/copy_{number}", copy_function=os.link)
+        seconds, peak = _extract(copies, "copy_*", Path(scratch, "out"))
+    return _row(f"{SIDE_BY_SIDE} of the 720p worlds side by side", seconds, peak, H5PY, SIDE_BY_SIDE * alone["peer_s"])
 
 
 def _generate(data: Path, case: str, scale: dict) -> None:
@@ -64,10 +79,10 @@ def _generate(data: Path, case: str, scale: dict) -> None:
         world.with_name("unfinished").rename(world)
 
 
-def _extract(data: Path, case: str, out: Path) -> tuple[float, float]:
+def _extract(data: Path, case: str, out: Path, *options: str) -> tuple[float, float]:
     """Seconds and peak resident MiB."""
     shutil.rmtree(out / case, ignore_errors=True)
-    command = [sys.executable, SCRIPT, case, "--data", data, "--out", out, "--device", "cpu"]
+    command = [sys.executable, SCRIPT, case, "--data", data, "--out", out, "--device", "cpu", *options]
     measured = subprocess.check_output([sys.executable, "-c", _MEASURE, str(CORES), *map(str, command)])
     seconds, peak = map(float, measured.split())
     return seconds, peak
@@ -90,5 +105,5 @@ if __name__ == "__main__":
     for row in run(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(tempfile.gettempdir()) / "bench"):
         ratio = row["ours_s"] / row["peer_s"]
         print(
-            f"{row['work']}: {row['ours_s']:.2f} s, {ratio:.2f}x h5py's {row['peer_s']:.2f} s, {row['peak_mb']:.0f} MiB"
+            f"{row['work']}: {row['ours_s']:.2f} s, {ratio:.2f}x the peer's {row['peer_s']:.2f} s, {row['peak_mb']:.0f} MiB"
         )
