@@ -104,6 +104,5 @@ def _h5py_seconds(case: Path) -> float:
 if __name__ == "__main__":
     for row in run(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(tempfile.gettempdir()) / "bench"):
         ratio = row["ours_s"] / row["peer_s"]
-        print(
-            f"{row['work']}: {row['ours_s']:.2f} s, {ratio:.2f}x the peer's {row['peer_s']:.2f} s, {row['peak_mb']:.0f} MiB"
-        )
+        times = f"{row['ours_s']:.2f} s, {ratio:.2f}x the peer's {row['peer_s']:.2f} s"
+        print(f"{row['work']}: {times}, {row['peak_mb']:.0f} MiB")

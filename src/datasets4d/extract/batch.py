@@ -13,7 +13,7 @@ from datasets4d.extract.cases import Fetch, find_worlds
 from datasets4d.extract.devices import DeviceError, open_rasteriser
 from datasets4d.extract.outputs import files_for
 from datasets4d.extract.ranks import Rank
-from datasets4d.extract.workers import count_workers, run_in_turn, run_side_by_side
+from datasets4d.extract.workers import can_fork, count_workers, run_in_turn, run_side_by_side
 from datasets4d.extract.write.output import files_to_write
 from datasets4d.runtime.selection import choose_cases
 from datasets4d.runtime.text import printable
@@ -82,7 +82,7 @@ def _extract(worlds: dict[str, Fetch], options: Options, rank: Rank) -> int:
         if jobs == 1:
             outcomes = run_in_turn(worlds.items(), extract, bar.report)
         else:
-            fork = isinstance(rasteriser, ZBuffer) and sys.platform == "linux"  # macOS's libraries do not survive one
+            fork = isinstance(rasteriser, ZBuffer) and can_fork()
             outcomes = run_side_by_side(worlds.items(), extract, bar.report, count=jobs, fork=fork)
         with closing(outcomes):
             for case, fault in outcomes:

@@ -7,6 +7,7 @@ since reading a world holds the GIL and h5py's lock. With a GPU it is a thread: 
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
@@ -23,7 +24,7 @@ Outcome = tuple[str, Exception | None]  # a case, and its fault if it failed
 Outcomes = Generator[Outcome, None, None]
 
 CASE_FAULTS = (ValueError, OSError, MemoryError, RuntimeError)  # torch raises the last for a GPU's faults
-WORKER_BYTES = 1 << 30  # what a worker is expected to need; one on a 720p world takes under half of it
+WORKER_BYTES = 1 << 30  # what a worker is expected to need; one on a 720p world takes about half of it
 _MOST_WORKERS = 32
 _REPORTS = 20  # for each case: so few that they never fill a pipe while the command waits for a download
 
@@ -32,6 +33,11 @@ def count_workers(cases: int, cores: int) -> int:
     """One for every two cores, since a case keeps a reader and a pool busy, within half of the machine's memory."""
     by_cores = max(cores // 2, min(cores, 2))
     return max(1, min(cases, by_cores, _MOST_WORKERS, _memory_bytes() // 2 // WORKER_BYTES))
+
+
+def can_fork() -> bool:
+    """macOS's libraries do not survive a fork, and Python allows a daemonic process no children."""
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
 
 
 def _memory_bytes() -> int:

@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -19,7 +19,9 @@ class Device:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """One thread feeds the device at a time: several would only contend for the GIL."""
-        with self._lock, torch.inference_mode():
+        # Each thread has a current GPU, on which pinning memory would otherwise start a second context.
+        current = torch.cuda.device(self.place) if self.place.type == "cuda" else nullcontext()
+        with self._lock, current, torch.inference_mode():
             yield
 
     def put(self, array: np.ndarray) -> Tensor:
