@@ -23,7 +23,7 @@ class ZBuffer:
 @kernel
 def _draw(projected: np.ndarray, faces: np.ndarray, seen: np.ndarray, depth: np.ndarray) -> None:
     height, width = seen.shape
-    reach, bits = _pixel_reach(projected, height, width), depth.view(np.int32)
+    reach = _pixel_reach(projected, height, width)
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         left, right = min(reach[a, 0], reach[b, 0], reach[c, 0]), max(reach[a, 1], reach[b, 1], reach[c, 1])
@@ -39,15 +39,11 @@ def _draw(projected: np.ndarray, faces: np.ndarray, seen: np.ndarray, depth: np.
             start, stop = _span(triangle, y, left, right) if wide else (left, right)
             for column in range(np.uint32(start), np.uint32(stop)):
                 u, v, w = edge_values(triangle, column + 0.5, y)
-                inside = ((u >= 0) & (v >= 0) & (w >= 0)) | ((u <= 0) & (v <= 0) & (w <= 0))
-                z = (u * triangle[0][2] + v * triangle[1][2] + w * triangle[2][2]) / (u + v + w)
-                # Depths compare as they are stored, so coplanar triangles tie whatever their corners.
-                old_face, old_z, new_z = seen[row, column], depth[row, column], np.float32(z)
-                wins = inside & (z >= NEAR) & ((old_face < 0) | (new_z <= old_z))
-                # Small triangles cover a pixel as often as not, so a branch here would be mispredicted.
-                keep = np.int32(wins) - 1
-                seen[row, column] = (old_face & keep) | (face & ~keep)
-                bits[row, column] = (bits[row, column] & keep) | (np.float32(new_z).view(np.int32) & ~keep)
+                if (min(u, v, w) >= 0) | (max(u, v, w) <= 0):
+                    z = (u * triangle[0][2] + v * triangle[1][2] + w * triangle[2][2]) / (u + v + w)
+                    # Depths compare as they are stored, so coplanar triangles tie whatever their corners.
+                    if z >= NEAR and (seen[row, column] < 0 or np.float32(z) <= depth[row, column]):
+                        seen[row, column], depth[row, column] = face, z
 
 
 @kernel
