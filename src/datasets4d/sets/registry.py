@@ -49,5 +49,11 @@ def configs_in(source: Source) -> list[str]:
 def columns_named(name: str, beside: Collection[str]) -> list[Column]:
     """The column of this name in the set that has the most of the names `beside`, or in each of several such sets."""
     having = [case_set for case_set in SETS if name in case_set.columns]
-    shared = [len(case_set.columns.keys() & beside) for case_set in having]
+    shared = [_count_shared(case_set, beside) for case_set in having]
     return [case_set.columns[name] for case_set, count in zip(having, shared) if count == max(shared)]
+
+
+def _count_shared(case_set: CaseSet, names: Collection[str]) -> tuple[int, int]:
+    """The names that the set has and, to break a tie, those that all its configs have: a camera suggests geo4d."""
+    columns = [case_set.columns[name] for name in case_set.columns.keys() & names]
+    return len(columns), sum(not column.only for column in columns)

@@ -112,7 +112,7 @@ def _covered_spans(seen: np.ndarray) -> tuple[np.ndarray, int]:
             stop = max(stop, np.int32(column + 1) if is_hit else np.int32(0))
             count = np.int32(count + is_hit)
         spans[row, 0], spans[row, 1] = start, stop
-        hits += count
+        hits += int(count)
     return spans, hits
 
 
