@@ -24,7 +24,8 @@ def repos(hub):
 )
 def test_format_1(config, source, package):
     want = list(stream(V1 / source, config))
-    assert_same_rows(datasets4d.load_from_disk(V1 / f"saved_{config}"), want)
+    saved = datasets4d.load_from_disk(V1 / f"saved_{config}")
+    assert_same_rows([dict.fromkeys(want[0]) | row for row in saved], want)  # a newer column must be None
     assert_same_rows(stream(V1 / package, config), want)
 
 

@@ -65,7 +65,7 @@ pickle.dump(found, open(sys.argv[1], "wb"))
         assert [row["case"] for row in rows] == [row["case"] for row in want]
         assert rows[0]["video"]["shape"] == list(want[0]["video"].shape)
         assert max(rows[0]["preview_flow" if "flow" in want[0] else "preview_cameras"].size) == 288
-        for name in {"c2w", "time"} & want[0].keys():
+        for name in [name for name in ("c2w", "time") if want[0].get(name) is not None]:
             assert_same(
                 np.frombuffer(rows[0][name]["data"], rows[0][name]["dtype"]).reshape(rows[0][name]["shape"]),
                 want[0][name],

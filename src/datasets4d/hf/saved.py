@@ -16,6 +16,7 @@ from datasets4d.io.access import PINNED
 from datasets4d.io.atomic import replacing
 from datasets4d.io.source import inside, join
 from datasets4d.kinds import Meaning
+from datasets4d.kinds.maps import BACKWARD_FLOW
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.registry import SETS
 
@@ -125,5 +126,6 @@ def format_1_meaning(name: str, feature: LazyArrayFeature, config: str | None) -
     for meaning in meanings:
         if meaning.origin == name:
             return meaning
+    meanings = [meaning for meaning in meanings if meaning.kind is not BACKWARD_FLOW]  # format 1 had only forward flow
     unambiguous = len({(meaning.kind, meaning.grid) for meaning in meanings}) == 1
     return meanings[0] if feature.axes and unambiguous else None
