@@ -14,6 +14,7 @@ from datasets4d.cli import main
 from datasets4d.extract.pipeline import extract_world
 from datasets4d.extract.sample import write_sample_world
 from datasets4d.viz.panels import Panels
+from datasets4d.viz.show import _caption
 from tests.extract.relations import read_case
 from tests.extract.worlds import pack
 from tests.samples import first
@@ -47,6 +48,7 @@ def test_show_draws_the_new_maps(root):
     panels = Panels(first(root / "gt", "synthetic"), [0, 4], 32)
     drawn = {"flow", "backward_flow", "scene_flow", "depth", "tracks", "object_ids", "dynamic_mask", "flow_occluded"}
     assert panels.draw([0, 4]).keys() == drawn
+    assert "0 to 1" in _caption(panels, "flow", 0) and "1 to 0" in _caption(panels, "backward_flow", 0)
 
 
 @pytest.mark.parametrize("form", ["data", "packed", "hub"])

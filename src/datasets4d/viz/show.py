@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 from datasets4d.io.atomic import replacing
 from datasets4d.kinds.base import PER_FRAME
 from datasets4d.kinds.drawing import INK, font
+from datasets4d.kinds.maps import BACKWARD_FLOW
 from datasets4d.runtime.errors import DataError
 from datasets4d.viz.panels import CAMERAS, Panels
 
@@ -58,7 +59,8 @@ def _caption(panels: Panels, name: str, frame: int) -> str:
     if name == CAMERAS:
         return f"{name}  {frame}"
     step = min(frame, len(panels.row[name]) - 1)
-    parts = [name, f"{step} to {step + 1}" if panels.meanings[name].short_by else str(frame)]
+    start, end = (step + 1, step) if panels.meanings[name].kind == BACKWARD_FLOW else (step, step + 1)
+    parts = [name, f"{start} to {end}" if panels.meanings[name].short_by else str(frame)]
     if (times := panels.partner(name)) and panels.meanings[times].kind is PER_FRAME:
         parts.append(f"(time {panels.row[times][frame]})")
     if name in panels.palettes and panels.palettes[name].note:
