@@ -155,7 +155,7 @@ def test_the_features_of_uploaded_rows_name_no_root(hub, repo, sample, tmp_path,
     copy = shutil.copytree(sample / "real", tmp_path / "private/real").parent
     features = datasets.Features({name: datasets4d.features("real", root=copy)[name] for name in ("case", "flow")})
     rows = datasets.Dataset.from_list(load(source).to_list() * 2, features)
-    ROUTES[route](rows.to_iterable_dataset() if streaming else rows, repo)
+    ROUTES[route](rows.to_iterable_dataset(num_shards=6) if streaming else rows, repo)
     assert hub.uploaded and str(copy) not in uploaded_text(hub)
     assert rows[0]["flow"].reference.source == str(copy)
     back = datasets.load_dataset(repo, split="test")
