@@ -1,0 +1,1 @@
+"""A scorer for each task: what a model's output is, and how it is compared with a case."""
