@@ -49,7 +49,7 @@ def run(work: Path) -> list[dict]:
             runs = [(*_extract(data, case, out), _h5py_seconds(out / case)) for _ in range(repeats)]
         ours, peak, peer = zip(*runs)
         rows[case] = _row(description, min(ours), max(peak), H5PY, min(peer))
-    return [*rows.values(), _with_all(work, data, rows["big"]), _side_by_side(work, data, rows["big"])]
+    return [*rows.values(), _with_all(work, data, rows["big"]), _side_by_side(work, rows["big"])]
 
 
 def _row(work: str, seconds: float, peak_mb: float, peer: str, peer_seconds: float) -> dict:
@@ -62,14 +62,20 @@ def _with_all(work: Path, data: Path, plain: dict) -> dict:
     return _row("the 720p world `--with all`", seconds, peak, "the same without `--with`", plain["ours_s"])
 
 
-def _side_by_side(work: Path, data: Path, alone: dict) -> dict:
-    """The peak is that of the largest process."""
+def _side_by_side(work: Path, alone: dict) -> dict:
+    seconds, peak = time_copies(work, SIDE_BY_SIDE)
+    return _row(f"{SIDE_BY_SIDE} of the 720p worlds side by side", seconds, peak, H5PY, SIDE_BY_SIDE * alone["peer_s"])
+
+
+def time_copies(work: Path, count: int, *, device: str = "cpu", cores: int = CORES) -> tuple[float, float]:
+    """The seconds that copies of the big world take in one run, and the peak MiB of its largest process."""
+    data = work / "extraction"
+    _generate(data, "big", {})
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         copies = Path(scratch, "data")
-        for number in range(SIDE_BY_SIDE):
+        for number in range(count):
             shutil.copytree(data / "synthetic/big", copies / f"synthetic/copy_{number}", copy_function=os.link)
-        seconds, peak = _extract(copies, "copy_*", Path(scratch, "out"))
-    return _row(f"{SIDE_BY_SIDE} of the 720p worlds side by side", seconds, peak, H5PY, SIDE_BY_SIDE * alone["peer_s"])
+        return _extract(copies, "copy_*", Path(scratch, "out"), device=device, cores=cores)
 
 
 def _generate(data: Path, case: str, scale: dict) -> None:
@@ -79,11 +85,13 @@ def _generate(data: Path, case: str, scale: dict) -> None:
         world.with_name("unfinished").rename(world)
 
 
-def _extract(data: Path, case: str, out: Path, *options: str) -> tuple[float, float]:
+def _extract(
+    data: Path, case: str, out: Path, *options: str, device: str = "cpu", cores: int = CORES
+) -> tuple[float, float]:
     """Seconds and peak resident MiB."""
     shutil.rmtree(out / case, ignore_errors=True)
-    command = [sys.executable, SCRIPT, case, "--data", data, "--out", out, "--device", "cpu", *options]
-    measured = subprocess.check_output([sys.executable, "-c", _MEASURE, str(CORES), *map(str, command)])
+    command = [sys.executable, SCRIPT, case, "--data", data, "--out", out, "--device", device, *options]
+    measured = subprocess.check_output([sys.executable, "-c", _MEASURE, str(cores), *map(str, command)])
     seconds, peak = map(float, measured.split())
     return seconds, peak
 
