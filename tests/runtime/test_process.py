@@ -130,7 +130,7 @@ print({child.exitcode for child in children})
 def test_every_module_imports_without_fork_or_fcntl(sample):
     script = """
 import importlib, os, pkgutil, sys
-import datasets, filelock, h5py, numba, tqdm.contrib.concurrent  # each has its own way to tell the platform
+import datasets, filelock, h5py, numba, torch, tqdm.contrib.concurrent  # each has its own way to tell the platform
 del os.fork, os.register_at_fork, os.memfd_create
 sys.modules["fcntl"] = None
 import datasets4d
