@@ -39,6 +39,11 @@ class CpuStep:
     def flow(self) -> tuple[np.ndarray, np.ndarray]:
         return self._flow, self._valid
 
+    def exact_flow(self) -> tuple[np.ndarray, np.ndarray]:
+        flow = np.zeros(self._flow.shape, np.float32)
+        _fill_exact_flow(self._view.hits.pixel, self._ends, self._valid.reshape(-1), flow.reshape(-1, 2))
+        return flow, self._valid
+
     def scene_flow(self) -> np.ndarray:
         motion = np.empty((*self._valid.shape, 3), np.float32)
         columns = self._camera.camera_from_projected
@@ -91,6 +96,14 @@ def _follow_points(
 def _store_ends(ends: np.ndarray, hit: int, start: Point, end: Point) -> None:
     ends[2 * hit, 0], ends[2 * hit, 1], ends[2 * hit, 2] = start
     ends[2 * hit + 1, 0], ends[2 * hit + 1, 1], ends[2 * hit + 1, 2] = end
+
+
+@kernel
+def _fill_exact_flow(pixel: np.ndarray, ends: np.ndarray, valid: np.ndarray, flow: np.ndarray) -> None:
+    for hit in range(len(pixel)):
+        at = pixel[hit]
+        if valid[at]:
+            flow[at, 0], flow[at, 1], _ = pixel_step(point_at(ends, 2 * hit), point_at(ends, 2 * hit + 1))
 
 
 @kernel

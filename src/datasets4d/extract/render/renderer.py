@@ -19,6 +19,9 @@ class Step(Protocol[_Sight]):
     def flow(self) -> tuple[np.ndarray, np.ndarray]:
         """Flow (H, W, 2) float16 in pixels, and where it is valid (H, W) bool."""
 
+    def exact_flow(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same, with the flow in float32."""
+
     def scene_flow(self) -> np.ndarray:
         """(H, W, 3) float32, in metres in the camera's axes; NaN where the flow is invalid."""
 
@@ -39,7 +42,7 @@ class Sight(Protocol):
         """The object ids (H, W) int32, 0 on a miss, and (H, W) uint8 with 1 on dynamic objects."""
 
     def follow(self, motion: Motion, *, in_3d: bool) -> Step[Self]:
-        """The step to another frame. Its scene flow and occlusion need `in_3d`."""
+        """The step to another frame. Its exact flow, scene flow and occlusion need `in_3d`."""
 
 
 @runtime_checkable

@@ -44,7 +44,7 @@ class Rendering:
     """A world's ground truth, which can be iterated over once. Close it to stop early.
 
     Entry t is a dict of `columns`. Those of the step between t and t + 1, `backward_flow` among them, are absent from
-    the last entry. `tracks` is filled up to the entry that was given last.
+    the last entry. `tracks` is filled up to the entry that was given last. With `exact_flow`, `flow` is float32.
     """
 
     def __init__(
@@ -56,11 +56,12 @@ class Rendering:
         queries: np.ndarray | None = None,
         rasteriser: Rasteriser | None = None,
         threads: int | None = None,
+        exact_flow: bool = False,
     ) -> None:
         for column in columns:
             if column not in MAPS:
                 raise unknown("per-pixel column", column, MAPS)
-        self.world, self._columns = world, frozenset(columns)
+        self.world, self._columns, self._exact_flow = world, frozenset(columns), exact_flow
         self.tracks = Tracks(world, queries if tracks else np.empty((0, 3)))
         self._rasteriser = rasteriser or ZBuffer()
         self._renderer = rasteriser if isinstance(rasteriser, Renderer) else CpuRenderer(self._rasteriser)
@@ -140,8 +141,8 @@ class Rendering:
     def _step_arrays(self, sample: _Sample, later: _Sample, motion: Motion) -> Iterator[tuple[str, np.ndarray]]:
         in_3d = self._wants("scene_flow", "flow_occluded")
         if in_3d or self._wants("flow", "flow_valid"):
-            step = sample.sight.result().follow(motion, in_3d=in_3d)
-            yield from zip(("flow", "flow_valid"), step.flow())
+            step = sample.sight.result().follow(motion, in_3d=in_3d or self._exact_flow)
+            yield from zip(("flow", "flow_valid"), step.exact_flow() if self._exact_flow else step.flow())
             if self._wants("scene_flow"):
                 yield "scene_flow", step.scene_flow()
             if self._wants("flow_occluded"):

@@ -134,10 +134,16 @@ class TensorStep:
         self._valid[sight.pixel] = self._followed
 
     def flow(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._flow_as(torch.float16)
+
+    def exact_flow(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._flow_as(torch.float32)
+
+    def _flow_as(self, dtype: torch.dtype) -> tuple[np.ndarray, np.ndarray]:
         sight = self._sight
         with sight.device.turn():
-            flow = sight.z.new_zeros((len(sight.z), 2), dtype=torch.float16)
-            flow[sight.pixel] = self._steps.float().half()
+            flow = sight.z.new_zeros((len(sight.z), 2), dtype=dtype)
+            flow[sight.pixel] = self._steps.float().to(dtype)
             return sight.image(flow), sight.image(self._valid)
 
     def scene_flow(self) -> np.ndarray:
