@@ -17,7 +17,7 @@ from datasets4d.runtime.process import no_fork
 PROBED_PACKETS, PROBED_BYTES = 32, 16 << 20  # more than FFmpeg decodes to find a stream's settings
 
 # Before 19, PyAV refuses a file whose title or other tags are not UTF-8, unless it is told not to.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 _TABLES_ONLY = {"probesize": "32", "fflags": "+noparse+nofillin", "codec_whitelist": "none"}
 
 
@@ -72,7 +72,7 @@ def read_track(skeleton: Skeleton) -> Track:
     if not skeleton.file.size:
         raise DataError(f"{name}: the file is empty")
     with _opened(skeleton, _TABLES_ONLY) as container:
-        stream = _first_video(name, container)
+        stream = first_video(name, container)
         context = stream.codec_context
         packets, extradata = _demux(name, container, stream)
         by_time = sorted(range(len(packets)), key=lambda number: packets[number].pts)
@@ -101,7 +101,7 @@ def probe(file: File, track: Track) -> dict[str, Any]:
     skeleton = Skeleton(file)
     skeleton.reveal(start, min(stop, start + PROBED_BYTES))
     with no_fork(), _opened(skeleton, {"codec_whitelist": track.decoder}) as container:
-        context = _first_video(file.name, container).codec_context
+        context = first_video(file.name, container).codec_context
         extradata = track.extradata_at(0) or context.extradata or b""  # FFmpeg looks for it in the packets
         return _settings(context) | {"extradata": [(0, extradata.hex()), *track.extradata[1:]]}
 
@@ -110,7 +110,7 @@ def probe(file: File, track: Track) -> dict[str, Any]:
 def _opened(skeleton: Skeleton, options: dict[str, str]) -> Iterator[Any]:
     with (
         as_data_error(skeleton.file.name, "not readable as MP4", av.FFmpegError, OSError),
-        av.open(skeleton, "r", format="mp4", container_options=options, **_ANY_TAGS) as container,
+        av.open(skeleton, "r", format="mp4", container_options=options, **ANY_TAGS) as container,
     ):
         yield container
 
@@ -124,7 +124,8 @@ def _settings(context: Any) -> dict[str, Any]:
     }
 
 
-def _first_video(name: str, container: Any) -> Any:
+def first_video(name: str, container: Any) -> Any:
+    """The first video stream that is no cover picture."""
     videos = (stream for stream in container.streams.video if not _is_cover_art(stream))
     stream = next(videos, None)
     if stream is None or stream.codec_context is None:

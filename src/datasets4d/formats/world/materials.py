@@ -1,11 +1,11 @@
 """Materials: the particles that say which objects are dynamic, and that carry the remeshed ones."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from datasets4d.formats.world.files import Archive, WorldFiles, archives
-from datasets4d.formats.world.objects import as_float32
+from datasets4d.formats.world.objects import as_float32, require_dtype
 from datasets4d.io.files import read_json
 from datasets4d.runtime.errors import DataError, as_data_error
 
@@ -13,13 +13,16 @@ from datasets4d.runtime.errors import DataError, as_data_error
 class Material:
     """Particle positions, read forwards and only on request: an object that keeps its topology needs none."""
 
-    def __init__(self, archive: Archive, num_frames: int) -> None:
+    def __init__(self, archive: Archive, num_frames: int, *, strict: bool = False) -> None:
         rows = archive.rows("pos")
         if len(rows.shape) != 3 or rows.shape[2] != 3 or rows.dtype.kind not in "fiu":
             raise DataError(f"{archive.label}: `pos` is {rows.dtype} of shape {rows.shape}, expected float32 (F, N, 3)")
         if rows.shape[0] != num_frames:
             raise DataError(f"{archive.label}: `pos` has {rows.shape[0]} rows, but render.mp4 has {num_frames} frames")
-        self._rows, self._frame, self._positions = rows.arrays, -1, np.empty((0, 3), np.float32)
+        if strict:
+            require_dtype(archive.label, "pos", rows.dtype, "float32")
+        self._rows = _with_one_life(archive.label, rows.arrays, rows.shape[1]) if strict else rows.arrays
+        self._strict, self._frame, self._positions = strict, -1, np.empty((0, 3), np.float32)
 
     def at(self, frame: int) -> np.ndarray:
         """(N, 3) float32, NaN where a particle is not alive."""
@@ -30,17 +33,42 @@ class Material:
 
     def verify(self) -> None:
         """Read to the end if any of it was used, since a zip member's checksum covers the whole."""
-        if self._frame >= 0:
+        if self._frame >= 0 or self._strict:
             for _ in self._rows:
                 pass
 
 
-def read_materials(files: WorldFiles, ids: Collection[int], num_frames: int) -> dict[int, list[Material]]:
+def _with_one_life(file: str, rows: Iterator[np.ndarray], count: int) -> Iterator[np.ndarray]:
+    """The rows (N, 3) of `pos`, refused unless each particle is finite on one unbroken run of frames, and else NaN."""
+
+    def refuse(faulty: np.ndarray, fault: str) -> None:
+        if faulty.any():
+            raise DataError(f"{file}: particle {faulty.argmax()} of `pos` {fault}")
+
+    born, alive = np.zeros(count, bool), np.zeros(count, bool)
+    for frame, positions in enumerate(rows):
+        finite, missing = np.isfinite(positions), np.isnan(positions)
+        was_alive, alive = alive, finite[:, 0] & finite[:, 1] & finite[:, 2]  # much faster than `all` on an axis of 3
+        absent = missing[:, 0] & missing[:, 1] & missing[:, 2]
+        refuse(~(alive | absent), f"is partly NaN, or infinite, on frame {frame}")
+        refuse(alive & born & ~was_alive, f"is alive a second time on frame {frame}")
+        born |= alive
+        yield positions
+    refuse(~born, "is never alive")
+
+
+def read_materials(
+    files: WorldFiles, ids: Collection[int], num_frames: int, *, strict: bool = False
+) -> dict[int, list[Material]]:
     """The materials of each dynamic object, in file-name order. `ids` are the objects that have a mesh."""
     materials: dict[int, list[Material]] = {}
     for _, archive in archives(files, "dynamics"):
-        material = Material(archive, num_frames)
-        for id_ in _named(archive.label, "ids", archive.array("ids"), ids):
+        material, shown_by = Material(archive, num_frames, strict=strict), archive.array("ids")
+        if strict:
+            require_dtype(archive.label, "ids", shown_by.dtype, "uint16")
+            if not shown_by.size:
+                raise DataError(f"{archive.label}: `ids` is empty")
+        for id_ in _named(archive.label, "ids", shown_by, ids):
             materials.setdefault(id_, []).append(material)
 
     if liquids := [id_ for id_ in _liquid_ids(files, ids) if id_ not in materials]:

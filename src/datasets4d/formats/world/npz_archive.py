@@ -29,6 +29,10 @@ class NpzArchive:
     def array(self, name: str) -> np.ndarray:
         return self._read(name, self._member(self._entry(self._open(), name)))
 
+    def names(self) -> list[str]:
+        """The key of every member."""
+        return list(entries_by_key(self.label, self._open()))
+
     def rows(self, name: str) -> Rows:
         archive = self._open()
         entry = self._entry(archive, name)

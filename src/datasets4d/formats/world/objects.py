@@ -10,12 +10,25 @@ from datasets4d.formats.world.mesh import Mesh, same_array
 from datasets4d.runtime.errors import DataError
 
 
-def read_object(archive: Archive, num_frames: int, *, static: bool) -> Iterator[Mesh | None]:
+def read_object(archive: Archive, num_frames: int, *, static: bool, strict: bool = False) -> Iterator[Mesh | None]:
     """The mesh on frame 0, 1, ..., None where it is absent. Faces that do not change stay one instance."""
     vertices, faces = archive.series("vertices", "faces")
     start = _first_frame(archive.label, vertices.frames, faces.frames, num_frames)
-    meshes = _meshes(archive.label, zip(vertices.arrays, faces.arrays), start, static)
+    all_faces = _only_int32(archive.label, faces.arrays, start) if strict else faces.arrays
+    meshes = _meshes(archive.label, zip(vertices.arrays, all_faces), start, static)
     return chain(repeat(None, start), meshes, repeat(None))
+
+
+def require_dtype(file: str, name: str, dtype: np.dtype, expected: str) -> None:
+    """Refuse an array that could be converted, as the benchmark's scorer does."""
+    if dtype != expected:
+        raise DataError(f"{file}: `{name}` is {dtype}, expected {expected}")
+
+
+def _only_int32(file: str, all_faces: Iterator[np.ndarray], start: int) -> Iterator[np.ndarray]:
+    for frame, faces in enumerate(all_faces, start):
+        require_dtype(file, f"faces_{frame:04d}", faces.dtype, "int32")
+        yield faces
 
 
 def _first_frame(file: str, vertices: np.ndarray, faces: np.ndarray, num_frames: int) -> int:

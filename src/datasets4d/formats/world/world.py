@@ -40,16 +40,18 @@ class Frame:
 
 
 class World:
-    def __init__(self, files: WorldFiles) -> None:
+    """`stride` replaces the benchmark's. `strict` refuses dtypes and particles that its scorer would refuse."""
+
+    def __init__(self, files: WorldFiles, *, stride: int | None = None, strict: bool = False) -> None:
         self.num_frames, height, width, self.fps = _measure_video(files)
-        self.stride = -(-self.num_frames // MOST_SAMPLES)
+        self.stride = stride or -(-self.num_frames // MOST_SAMPLES)
         self.samples = -(-self.num_frames // self.stride)
         with files.open("camera.json") as file:
             self.camera = Camera(*read_matrices(file), height, width)
         meshes = _mesh_archives(files)
-        self._materials = read_materials(files, meshes, self.num_frames)
+        self._materials = read_materials(files, meshes, self.num_frames, strict=strict)
         self._objects = {
-            id_: read_object(archive, self.num_frames, static=id_ not in self._materials)
+            id_: read_object(archive, self.num_frames, static=id_ not in self._materials, strict=strict)
             for id_, archive in meshes.items()
         }
 
@@ -72,7 +74,7 @@ class World:
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, 3), np.float32), *parts])
 
     def verify(self) -> None:
-        """Check the rest of every material that was read in part."""
+        """Check the rest of every material that was read in part or, if strict, of every material."""
         for materials in self._materials.values():
             for material in materials:
                 material.verify()

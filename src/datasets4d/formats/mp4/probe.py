@@ -1,0 +1,49 @@
+"""A video as the ffmpeg and ffprobe commands see it, which is how the benchmark's video gate does."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from typing import Any
+
+import av
+
+from datasets4d.formats.mp4.track import ANY_TAGS, first_video
+from datasets4d.io import File
+from datasets4d.io.stream import FileStream
+from datasets4d.runtime.errors import DataError, as_data_error
+from datasets4d.runtime.process import no_fork
+
+
+def base_rate(file: File) -> Fraction:
+    """ffprobe's `r_frame_rate`. It differs from the average where frames are unevenly spaced."""
+
+    def probe(file: File) -> str:
+        with _opened(file) as container:
+            return str(first_video(file.name, container).base_rate or 0)
+
+    return Fraction(file.cached("mp4 base rate", probe))
+
+
+def count_sound_frames(file: File) -> int:
+    """The number of frames, by decoding them all. Damage that FFmpeg would paint over is a `DataError`."""
+    count = 0
+    with _opened(file) as container:
+        stream = first_video(file.name, container)
+        stream.codec_context.options = {"err_detect": "explode"}
+        stream.codec_context.thread_count = 1  # with threads, FFmpeg drops some errors
+        for packet in container.demux(stream):
+            with no_fork():
+                frames = packet.decode()
+            if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
+                raise DataError(f"{file.name}: it is damaged near frame {count}")
+            count += len(frames)
+    return count
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    with (
+        as_data_error(file.name, "it cannot be decoded", av.FFmpegError, OSError),
+        av.open(FileStream(file), "r", format="mp4", **ANY_TAGS) as container,
+    ):
+        yield container
