@@ -2,11 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import Any
 
 from datasets4d.io import Source
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
 from datasets4d.sets.columns import Column, Preview
 from datasets4d.sets.findings import Findings
+
+
+class Task(Enum):
+    """What a model is to make of a case, which decides how it is scored."""
+
+    WORLD = auto()  # a 4D world that reconstructs the video
+    GEOMETRY = auto()  # the video's depth, flow and tracks
+    NOVEL_VIEW = auto()  # the video as other cameras see it
 
 
 class CaseSet(ABC):
@@ -16,6 +26,7 @@ class CaseSet(ABC):
     configs: tuple[str, ...]
     columns: Mapping[str, Column]
     previews: tuple[Preview, ...] = ()
+    tasks: Mapping[str, Task] = {}  # of each config that can be scored
     repo: str = ""  # where its authors publish it
     card_text: str = ""  # its section of the dataset card, in Markdown, with `{columns}` for the table
     rows_per_part = 100  # in one Parquet file of a hub package, which is also what an interrupted build does again
@@ -37,6 +48,10 @@ class CaseSet(ABC):
     def open_for_build(self, config: str, sources: Sequence[Source], options: LoadOptions) -> Catalog:
         """The cases that a hub package of these sources has. Those that hold the config come first."""
         return self.open(config, sources[0], options)
+
+    def config_of(self, row: Mapping[str, Any]) -> str | None:
+        """Which of its configs a row is from, if the row itself shows that."""
+        return row["config"] if row.get("config") in self.configs else None
 
     def check_row(self, config: str, row: Row, findings: Findings) -> None:  # noqa: B027
         """Add what is wrong with one case, beyond its files, shapes and dtypes."""

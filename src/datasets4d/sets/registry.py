@@ -1,6 +1,7 @@
 """Every set."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from datasets4d.io import Source
 from datasets4d.runtime.errors import unknown
@@ -25,6 +26,11 @@ def set_of(config: str) -> CaseSet:
         if config in case_set.configs:
             return case_set
     raise unknown("config", config, all_configs())
+
+
+def config_of(row: Mapping[str, Any]) -> str | None:
+    """The config that a row is from, if the row itself shows it."""
+    return next(filter(None, (case_set.config_of(row) for case_set in SETS)), None)
 
 
 def set_in(source: Source, config: str, root: object = None) -> CaseSet:

@@ -1,7 +1,9 @@
 """4DCodeBench's estimates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from datasets4d.formats.lazy import LazyArray
 from datasets4d.io import Source
 from datasets4d.runtime.selection import as_list
 from datasets4d.sets.base import CaseSet
@@ -19,6 +21,7 @@ class Estimates(CaseSet):
     configs = ("real", "synthetic")
     columns = COLUMNS
     previews = PREVIEWS
+    tasks = facts.TASKS
     repo = facts.REPO
     card_text = facts.CARD_TEXT
     rows_per_part = 10
@@ -36,6 +39,14 @@ class Estimates(CaseSet):
 
     def open_for_build(self, config: str, sources: Sequence[Source], options: LoadOptions) -> Catalog:
         return EstimatesCatalog(config, sources, options, union=True)
+
+    def config_of(self, row: Mapping[str, Any]) -> str | None:
+        """These rows name no config. A column that only one has shows it, and so does the folder of a file."""
+        arrays = {name: value for name, value in row.items() if name in COLUMNS and isinstance(value, LazyArray)}
+        by_column = {config for name in arrays for config in COLUMNS[name].only}
+        by_folder = {folder for array in arrays.values() for folder in (array.reference.path or "").split("/")[:-1]}
+        found = (by_column or by_folder).intersection(self.configs)
+        return found.pop() if len(found) == 1 else None
 
     def check_catalog(self, catalog: Catalog, rows: list[Row], findings: Findings) -> None:
         assert isinstance(catalog, EstimatesCatalog)

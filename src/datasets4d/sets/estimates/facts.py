@@ -1,7 +1,10 @@
 """What the estimates' card states."""
 
+from datasets4d.sets.base import Task
+
 REPO = "4DCodeBench/Dataset-Model-Estimation"
 VIDEO_REPOS = {"real": "4DCodeBench/Dataset-Real-World", "synthetic": "4DCodeBench/Dataset-Synthetic"}
+TASKS = {"real": Task.WORLD, "synthetic": Task.GEOMETRY}
 
 TRANSPARENT = (
     "internet_01_purple_granular_sand",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from datasets4d.io import Source
-from datasets4d.sets.base import CaseSet
+from datasets4d.sets.base import CaseSet, Task
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
 from datasets4d.sets.findings import Findings
 from datasets4d.sets.geo4d import facts
@@ -18,6 +18,7 @@ class Geo4d(CaseSet):
     configs = tuple(facts.FACTS)
     columns = COLUMNS
     previews = PREVIEWS
+    tasks = dict.fromkeys(configs, Task.NOVEL_VIEW)
     repo = facts.REPO
     card_text = facts.CARD_TEXT
     rows_per_part = 120
