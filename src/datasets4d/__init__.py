@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from datasets4d.clips.transforms import resize as resize
     from datasets4d.clips.windows import Clips as Clips
     from datasets4d.evaluation.report import report as report
+    from datasets4d.evaluation.run.scoring import score as score
     from datasets4d.formats.keyframes import camera_path as camera_path
     from datasets4d.formats.lazy import LazyArray as LazyArray
     from datasets4d.formats.user_arrays import array as array
@@ -47,6 +48,7 @@ _HOMES = {
     "split": "clips.splitting",
     "views": "clips.distinct_views",
     "camera_path": "formats.keyframes",
+    "score": "evaluation.run.scoring",
     "report": "evaluation.report",
     "DataError": "runtime.errors",
     "HubError": "runtime.errors",

@@ -17,6 +17,7 @@ COMMANDS = {
     "cache": "Show the frame cache, clear it, or fill it ahead of a run with the frames of a source.",
     "build": "Write the hub package of whichever configs the sources hold.",
     "extract": "Compute ground-truth depth, flow and tracks from 4DCodeBench's synthetic worlds.",
+    "score": "Score the outputs of one or more models, and print the report.",
 }
 
 

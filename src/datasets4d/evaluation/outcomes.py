@@ -1,9 +1,14 @@
 """What scoring gives for one metric of one case, and how a table of scores keeps the reasons for its gaps."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from datasets4d.runtime.errors import HubError
+from datasets4d.runtime.text import printable
+
+T = TypeVar("T")
 
 REASON = "reason"  # the one column of `score`'s table that is not a metric
 
@@ -29,6 +34,18 @@ class NoScore(NamedTuple):
 Outcome = float | NoScore
 
 
+def attempt(step: Callable[[], T], stage: str = "") -> T | NoScore:
+    """What a step of scoring returns, or the error that it ends in, with `stage` before its cause."""
+    try:
+        return step()
+    except HubError:  # a reference that cannot be fetched says nothing about the model
+        raise
+    except Exception as error:
+        is_worded = isinstance(error, ValueError | OSError) and str(error)
+        cause = str(error) if is_worded else f"{type(error).__name__}: {error}"
+        return NoScore(State.ERROR, f"{stage}: {cause}" if stage else cause)
+
+
 def write_reasons(outcomes: Mapping[str, Outcome]) -> str:
     """A case's `reason` cell: a line such as `psnr, ssim: not_generated: no file` for each distinct reason."""
     metrics_by_reason = defaultdict(list)
@@ -36,7 +53,7 @@ def write_reasons(outcomes: Mapping[str, Outcome]) -> str:
         if isinstance(outcome, NoScore):
             metrics_by_reason[outcome].append(metric)
     lines = [
-        f"{', '.join(metrics)}: {state}: {' '.join(cause.split())}"
+        f"{', '.join(metrics)}: {state}: {printable(' '.join(cause.split()))}"
         for (state, cause), metrics in metrics_by_reason.items()
     ]
     return "\n".join(lines)

@@ -15,10 +15,16 @@ class Scorer(ABC):
     """Compares one case's output with its row. Several threads may use it at once."""
 
     metrics: tuple[str, ...]  # in the order of the table's columns
+    optional_metrics: tuple[str, ...] = ()  # further ones, which are computed only when they are asked for by name
+
+    @property
+    def all_metrics(self) -> tuple[str, ...]:
+        """Every metric that it can compute."""
+        return self.metrics + self.optional_metrics
 
     @abstractmethod
     def columns(self, metrics: Sequence[str]) -> set[str]:
-        """The columns of a row that these metrics read."""
+        """The columns of a row that these metrics read. One that the cases lack is None in the row."""
 
     @abstractmethod
     def paths(self, folder: Path, case: str) -> list[Path]:
@@ -30,4 +36,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def score(self, row: Row, output: Output, metrics: Sequence[str]) -> dict[str, Outcome]:
-        """An outcome for each metric. A faulty part of the output costs only the metrics that need it."""
+        """An outcome for each metric. A faulty part of the output costs only the metrics that need it.
+
+        A `HubError` is no fault of the output, and must be left to end the run.
+        """

@@ -1,0 +1,64 @@
+"""`datasets4d score`."""
+
+import argparse
+import os
+from pathlib import Path
+
+from datasets4d.cli import arguments
+from datasets4d.runtime.text import print_lines
+from datasets4d.sets.registry import all_configs, set_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_source(parser)
+    parser.add_argument("config", choices=all_configs(), metavar="CONFIG", help=", ".join(all_configs()))
+    parser.add_argument(
+        "outputs", nargs="+", metavar="OUTPUTS", help="a folder for each model, which it is named after"
+    )
+    parser.add_argument(
+        "--case", action="append", metavar="NAME", help="only this case or glob pattern; may be repeated"
+    )
+    parser.add_argument("--metric", action="append", metavar="NAME", help="only this metric; may be repeated")
+    about = "where worlds are rendered; cuda needs nvdiffrast (default: cpu)"
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help=about)
+    parser.add_argument("--overwrite", action="store_true", help="score every case again, whatever was saved")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Print the report. A faulty output is a result, so the exit status is 0 with one too."""
+    from datasets4d.evaluation.report import report
+    from datasets4d.evaluation.run.scoring import score
+    from datasets4d.hf.loading import load_dataset
+
+    folders = _by_model(args.outputs)
+    options = {"extra_sources": args.extra, "root": args.root, "names": args.names, "rewrite": args.rewrite}
+    cases = load_dataset(
+        args.source, args.config, split="test", streaming=True, columns=_columns(args), cases=args.case, **options
+    )
+    tables = {
+        model: score(folder, cases, args.metric, device=args.device, overwrite=args.overwrite)
+        for model, folder in folders.items()
+    }
+    print_lines(*str(report(tables, cases)).splitlines())
+    return 0
+
+
+def _by_model(outputs: list[str]) -> dict[str, Path]:
+    """Each folder by its name or, if two have one name, by its path as it was given."""
+    for folder in outputs:
+        if not Path(folder).is_dir():  # now, and not after the models before it are scored
+            raise FileNotFoundError(f"{folder}: there is no such folder of outputs")
+    names = [Path(os.path.normpath(Path(folder).absolute())).name for folder in outputs]
+    return dict(zip(names if len(set(names)) == len(names) else outputs, map(Path, outputs)))
+
+
+def _columns(args: argparse.Namespace) -> list[str]:
+    """The columns that the metrics read, and those that the report groups by. No other file is opened."""
+    from datasets4d.evaluation.report import LAYERS
+    from datasets4d.evaluation.run.choice import Choice
+    from datasets4d.evaluation.scorers.registry import Scorers
+
+    scorer = Scorers().of(args.config)
+    metrics = Choice(args.metric, scorer.all_metrics).built_in(scorer)
+    wanted = {*scorer.columns(metrics), "config", *LAYERS}
+    return [column for column in set_of(args.config).columns if column in wanted]

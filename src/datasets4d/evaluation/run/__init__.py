@@ -1,0 +1,1 @@
+"""`score`: the run over one model's outputs, whatever their scorer."""

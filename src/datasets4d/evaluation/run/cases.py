@@ -1,0 +1,53 @@
+"""The cases of a run, each with its config."""
+
+from collections.abc import Iterator, Sized
+from typing import Any, NamedTuple
+
+from datasets4d.evaluation.scorers.base import Row
+from datasets4d.hf.rows import one_split, several, stored_rows
+from datasets4d.sets.registry import all_configs, config_of
+
+
+class Case(NamedTuple):
+    """A row, and the config that it is from."""
+
+    config: str
+    name: str
+    row: Row
+
+
+def _datasets_in(cases: Any) -> list[Any]:
+    return [one_split(dataset) for dataset in several(cases) or [cases]]
+
+
+def each_case(cases: Any) -> Iterator[Case]:
+    """The cases of a dataset, a stream, a list of rows, or a list of these."""
+    seen = set()
+    for dataset in _datasets_in(cases):
+        loaded_as = getattr(dataset, "config_name", None)
+        for row in stored_rows(dataset):
+            # The row comes first, since a dataset may have been concatenated from several configs.
+            config, name = config_of(row) or loaded_as, row["case"]
+            if config not in all_configs():
+                raise ValueError(
+                    f"Nothing shows which config the case {name!r} is from. "
+                    "Pass the dataset that load_dataset gave, or give the rows a column `config`"
+                )
+            if (config, name) in seen:
+                raise ValueError(f"The case {name!r} of {config!r} is among the cases twice")
+            seen.add((config, name))
+            yield Case(config, name, row)
+
+
+def count_cases(cases: Any) -> int | None:
+    """How many there are, or None if that is unknown. A stream that was filtered may have fewer."""
+    total = 0
+    for dataset in _datasets_in(cases):
+        splits = getattr(getattr(dataset, "info", None), "splits", None)
+        if isinstance(dataset, Sized):
+            total += len(dataset)
+        elif splits:
+            total += splits.total_num_examples
+        else:
+            return None
+    return total

@@ -1,0 +1,1 @@
+"""4DCodeBench's scores of a submitted world against a real video's estimates."""
