@@ -11,8 +11,7 @@ from datasets4d.evaluation.scorers.base import Row
 from datasets4d.evaluation.scorers.world.base import REFERENCE_EMPTY, Rendered, WorldMetric, require_size
 from datasets4d.extract.render.tracks import Tracks
 from datasets4d.formats.world.world import World
-from datasets4d.kinds.resample import HALVES
-from datasets4d.runtime.jit import kernel
+from datasets4d.runtime.jit import inlined, kernel
 
 MOVING_PX = 0.5
 MOST_PIXELS = 4096
@@ -47,32 +46,53 @@ class FlowDistribution(WorldMetric):
 
 def step_gap(true_flow: np.ndarray, true_valid: np.ndarray, flow: np.ndarray, valid: np.ndarray) -> float | None:
     """The gap from 0 to 1 between two flows (H, W, 2) with their masks (H, W), or None if the step is skipped."""
-    true_flow, true_valid = _single(true_flow), true_valid.astype(bool, copy=False)
-    true_moves = _moves(true_flow.reshape(-1)).reshape(true_valid.shape)
-    moves = _moves(flow.reshape(-1)).reshape(valid.shape)
+    true_valid, true_moves = true_valid.astype(bool, copy=False), _moves(true_flow)
     both = true_valid & valid
-    pixels = np.flatnonzero(both & (true_moves | moves))
+    pixels = np.flatnonzero(both & (true_moves | _moves(flow)))
     if not len(pixels):
         is_uncovered = not both.any() or (true_valid & true_moves).any()
         return 1.0 if true_valid.any() and is_uncovered else None
     kept = _even_sample(pixels)
-    return _gap(true_flow.reshape(-1, 2)[kept], flow.reshape(-1, 2)[kept])
+    return _gap(true_flow.reshape(-1, 2)[kept].astype(np.float32), flow.reshape(-1, 2)[kept].astype(np.float32))
 
 
-def _single(flow: np.ndarray) -> np.ndarray:
-    if flow.dtype == np.float16:
-        return HALVES.take(flow.view(np.uint16))
-    return np.ascontiguousarray(flow, np.float32)
+def _moves(flow: np.ndarray) -> np.ndarray:
+    """(H, W) bool: the vector is longer than the threshold."""
+    values = flow.ravel()
+    if values.dtype == np.float16:
+        moves = _halves_move(values.view(np.uint16))
+    else:
+        moves = _singles_move(values.astype(np.float32, copy=False))
+    return moves.reshape(flow.shape[:2])
 
 
 @kernel
-def _moves(flow: np.ndarray) -> np.ndarray:
-    """For each (u, v) of a flat array, whether it is longer than the threshold."""
+def _singles_move(flow: np.ndarray) -> np.ndarray:
     moves = np.empty(len(flow) // 2, np.bool_)
     for pixel in range(len(moves)):
-        u, v = flow[2 * pixel], flow[2 * pixel + 1]
-        moves[pixel] = np.sqrt(u * u + v * v) > np.float32(MOVING_PX)
+        moves[pixel] = _is_long(flow[2 * pixel], flow[2 * pixel + 1])
     return moves
+
+
+@kernel
+def _halves_move(bits: np.ndarray) -> np.ndarray:
+    moves = np.empty(len(bits) // 2, np.bool_)
+    for pixel in range(len(moves)):
+        moves[pixel] = _is_long(_size_of_half(bits[2 * pixel]), _size_of_half(bits[2 * pixel + 1]))
+    return moves
+
+
+@inlined
+def _is_long(u: np.float32, v: np.float32) -> bool:
+    return np.sqrt(u * u + v * v) > np.float32(MOVING_PX)
+
+
+@inlined
+def _size_of_half(bits: np.uint16) -> np.float32:
+    """A float16's absolute value, exact from 2^-14 up. Converting a whole frame would cost more than its score."""
+    magnitude = np.int32(bits & 0x7FFF)
+    exponent_change = 255 - 31 if magnitude >= 0x7C00 else 127 - 15  # infinity and NaN keep the highest exponent
+    return np.int32((magnitude << 13) + (exponent_change << 23)).view(np.float32)
 
 
 def _even_sample(pixels: np.ndarray) -> np.ndarray:

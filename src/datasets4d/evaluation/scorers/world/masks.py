@@ -12,6 +12,7 @@ from datasets4d.evaluation.scorers.world.base import Rendered, WorldMetric, requ
 from datasets4d.extract.render.tracks import Tracks
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.world.world import World
+from datasets4d.runtime.jit import inlined, kernel
 
 RADIUS_SHARE = 0.0025  # of the picture's diagonal
 
@@ -32,7 +33,7 @@ class DynamicIou(WorldMetric):
         return self._masks
 
     def compare(self, reference: np.ndarray, rendered: Rendered) -> float:
-        return frame_iou(reference != 0, rendered["dynamic_mask"] != 0)
+        return frame_iou(reference, rendered["dynamic_mask"])
 
     def total(self, values: list[float], tracks: Tracks) -> Outcome:
         return fmean(values)
@@ -47,28 +48,55 @@ def unsampled(array: LazyArray) -> LazyArray:
 
 
 def frame_iou(true_mask: np.ndarray, mask: np.ndarray) -> float:
-    """The IoU of two masks (H, W) bool. Gaps in `mask` that are narrower than the band are closed first."""
+    """The IoU of two masks (H, W), which are set where they are not zero. Narrow gaps in `mask` are closed first."""
     radius = max(1, round(RADIUS_SHARE * math.hypot(*mask.shape)))
-    closed = erode(dilate(mask, radius), radius)
-    inside, outside = erode(true_mask, radius), ~dilate(true_mask, radius)
-    union = np.count_nonzero(inside) + np.count_nonzero(closed & outside)
-    return np.count_nonzero(closed & inside) / union if union else 1.0
+    true_bits, picture = _packed(true_mask), _packed(np.ones((1, mask.shape[1]), bool))
+
+    def erode(bits: np.ndarray) -> np.ndarray:
+        """Nothing is worn away from beyond the picture."""
+        return picture & ~_dilate(picture & ~bits, radius)
+
+    closed = erode(_dilate(_packed(mask), radius))
+    inside, outside = erode(true_bits), ~_dilate(true_bits, radius)
+    union = _count(inside) + _count(closed & outside)
+    return _count(closed & inside) / union if union else 1.0
 
 
-def dilate(mask: np.ndarray, radius: int) -> np.ndarray:
-    """A mask (H, W) bool grown by OpenCV's ellipse. It is false beyond the picture."""
-    grown, widened, reach = np.zeros_like(mask), mask.copy(), 0
+def _packed(mask: np.ndarray) -> np.ndarray:
+    """(H, words) uint64, with column c of the mask in bit c % 64 of word c // 64, and zeros after the last."""
+    height, width = mask.shape
+    packed = np.zeros((height, 8 * math.ceil(width / 64)), np.uint8)
+    packed[:, : math.ceil(width / 8)] = np.packbits(mask.astype(bool, copy=False), axis=1, bitorder="little")
+    return packed.view("<u8")
+
+
+def _count(bits: np.ndarray) -> int:
+    return int(np.bitwise_count(bits).sum())
+
+
+@kernel
+def _dilate(bits: np.ndarray, radius: int) -> np.ndarray:
+    """A packed mask grown by OpenCV's ellipse. It may also grow past the last column."""
+    height, words = bits.shape
+    grown, widened, reach = np.zeros_like(bits), bits.copy(), 0
     for offset in range(radius, -1, -1):  # the ellipse's rows, from the narrowest to the widest
         while reach < round(math.sqrt(radius**2 - offset**2)):
+            _widen(widened)
             reach += 1
-            widened[:, reach:] |= mask[:, :-reach]
-            widened[:, :-reach] |= mask[:, reach:]
-        if offset:
-            grown[offset:] |= widened[:-offset]
-            grown[:-offset] |= widened[offset:]
-    return grown | widened
+        for row in range(offset, height):
+            for word in range(words):
+                grown[row, word] |= widened[row - offset, word]
+                grown[row - offset, word] |= widened[row, word]
+    return grown
 
 
-def erode(mask: np.ndarray, radius: int) -> np.ndarray:
-    """A mask (H, W) bool shrunk by the same ellipse. It is true beyond the picture."""
-    return ~dilate(~mask, radius)
+@inlined
+def _widen(bits: np.ndarray) -> None:
+    """Grow a packed mask by one pixel to the left and to the right, in place."""
+    none, one, last = np.uint64(0), np.uint64(1), np.uint64(63)
+    for row in bits:
+        before = none
+        for word in range(len(row)):
+            here, after = row[word], row[word + 1] if word + 1 < len(row) else none
+            row[word] = here | here << one | here >> one | before >> last | after << last
+            before = here
