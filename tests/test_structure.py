@@ -25,6 +25,7 @@ from tests.samples import CONFIGS, assert_same, first, run_python
 SOURCE = Path(datasets4d.__file__).parent
 LAYERS = ["runtime", "io", "kinds", "formats", "sets", "hf", "clips", "extract", "evaluation", "viz", "publish", "cli"]
 MODULES = {path: ast.parse(path.read_text("utf-8")) for path in SOURCE.glob("*/**/*.py")}
+PUBLIC = {name: home for home in (datasets4d, datasets4d.geometry, datasets4d.metrics) for name in home.__all__}
 
 
 def layer_of(path):
@@ -61,13 +62,13 @@ def test_no_name_is_compared_outside_its_home(home, names):
         assert layer_of(path) == home or "demo" in path.parts or not compared & names, path
 
 
-@pytest.mark.parametrize("name", [*datasets4d.__all__, *datasets4d.geometry.__all__])
+@pytest.mark.parametrize("name", PUBLIC)
 def test_each_public_name_has_an_example_that_runs(name, sample, package, hub, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cases = datasets4d.load_dataset(sample, "real", split="test", cases="a_full")
     given = {"datasets": datasets, "datasets4d": datasets4d, "np": np, "ESTIMATES": sample, "PACKAGE": str(package)}
     given |= {"cases": cases, "clip": datasets4d.Clips(cases, 4)[0]}
-    public = getattr(datasets4d if name in datasets4d.__all__ else datasets4d.geometry, name)
+    public = getattr(PUBLIC[name], name)
     results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(public.__doc__, given, name, None, 0))
     assert results.attempted and not results.failed
     assert isinstance(public, type) or re.search(r"Args:.*Returns:", public.__doc__, re.DOTALL)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from datasets4d import geometry as geometry
+    from datasets4d import metrics as metrics
     from datasets4d.clips.batches import collate as collate
     from datasets4d.clips.distinct_views import views as views
     from datasets4d.clips.reversal import reverse as reverse
@@ -57,7 +58,7 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "geometry":
+    if name in ("geometry", "metrics"):
         return import_module(f"datasets4d.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'datasets4d' has no attribute {name!r}")
@@ -65,7 +66,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "geometry"]
+    return [*__all__, "geometry", "metrics"]
 
 
 class _Package(ModuleType):

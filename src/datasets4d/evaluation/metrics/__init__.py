@@ -1,0 +1,1 @@
+"""A module for each family of metrics. `datasets4d.metrics` has their public functions."""
