@@ -15,6 +15,7 @@ from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
+PIECE_BYTES = 1 << 20  # of a member that is too large to hold
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and the extra field that follow
 _USUAL_HEADER_BYTES = 512
 _ENTRY = b"PK\1\2"  # starts each entry of the table of contents
@@ -142,3 +143,17 @@ def read_member(file: File, member: Member, what: str) -> memoryview:
     if deflate.crc32(data) != member.crc:
         raise DataError(f"{file.name}: {what} is corrupt: its CRC does not match")
     return data
+
+
+def check_in_place(file: File, member: Member, what: str) -> int:
+    """Where the bytes of a member that is not deflated start. They are checked against its CRC, piece by piece."""
+    header = file.read_bytes(member.start, member.start + _LOCAL_HEADER.size)
+    start = member.start + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(header))
+    piece, crc = memoryview(bytearray(PIECE_BYTES)), 0
+    for done in range(0, member.length, PIECE_BYTES):
+        part = piece[: member.length - done]
+        file.read_into(start + done, part)
+        crc = deflate.crc32(part, crc)
+    if crc != member.crc:
+        raise DataError(f"{file.name}: {what} is corrupt: its CRC does not match")
+    return start
