@@ -1,117 +1,102 @@
 """Scores by layer, as geo4d's card asks: one mean would be mostly DynPose."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from datasets4d.hf.rows import one_split, stored_rows
+from datasets4d.evaluation.report.cases import read_cases
+from datasets4d.evaluation.report.comparison import Comparison, Report
+from datasets4d.evaluation.report.directions import METRICS, Metric
+from datasets4d.evaluation.report.means import Resampling
+from datasets4d.evaluation.report.missing import settle
+from datasets4d.evaluation.report.summary import Results
+from datasets4d.evaluation.report.tables import holds_tables, read_plain, read_tables
 from datasets4d.runtime.errors import unknown
-from datasets4d.runtime.text import abbreviate, table
+from datasets4d.runtime.selection import as_list
 
-LAYERS = ("category", "supervision", "time_structure", "trajectory", "pattern", "scene")
-MOST_SHOWN = 20  # groups of one layer that a printed report shows
-
-
-class Group(NamedTuple):
-    """`macro` is the mean of the sets' means and `micro` the mean over cases. Both are None if nothing was scored."""
-
-    macro: float | None
-    micro: float | None
-    scored: int
-    unscored: int
+UNNAMED_MODEL = "model"
 
 
-@dataclass(frozen=True)
-class Report:
-    """`layers[column][value]` is a group. `unscored` names the cases without a score, by set."""
-
-    overall: Group
-    layers: dict[str, dict[Any, Group]]
-    unscored: dict[str, list[str]]
-
-    def __repr__(self) -> str:
-        rows: list[Sequence[object]] = [("", *Group._fields), ("all", *self.overall)]
-        for layer, groups in self.layers.items():
-            rows += [(layer,), *((f"  {value}", *group) for value, group in list(groups.items())[:MOST_SHOWN])]
-            if len(groups) > MOST_SHOWN:
-                rows.append((f"  and {len(groups) - MOST_SHOWN} more",))
-        lines = [f"No score in {name} ({len(cases)}): {abbreviate(cases)}" for name, cases in self.unscored.items()]
-        return "\n".join([table(rows), *lines])
-
-
-def _group(cases: Sequence[tuple[str, float | None]]) -> Group:
-    by_set = defaultdict(list)
-    for name, score in cases:
-        if score is not None:
-            by_set[name].append(score)
-    scores = [score for own in by_set.values() for score in own]
-    macro, micro = (fmean(map(fmean, by_set.values())), fmean(scores)) if scores else (None, None)
-    return Group(macro, micro, len(scores), len(cases) - len(scores))
-
-
-def _named(datasets: Any) -> dict[str, Any]:
-    if isinstance(datasets, Mapping) and set(datasets) != {"test"}:
-        return dict(datasets)
-    several = isinstance(datasets, list | tuple) and all(hasattr(rows, "info") or "test" in rows for rows in datasets)
-    named: dict[str, Any] = {}
-    for given in datasets if several else [datasets]:
-        rows = one_split(given)
-        name = getattr(rows, "config_name", None) or "cases"
-        if named.setdefault(name, rows) is not rows:
-            raise ValueError(f"Two datasets are called {name!r}. Pass a dict that names each")
-    return named
-
-
-def report(scores: Mapping[str, Any], datasets: Any, *, by: str | Iterable[str] | None = None) -> Report:
+def report(
+    scores: Any,
+    datasets: Any,
+    *,
+    by: str | Iterable[str] | None = None,
+    metrics: str | Iterable[str] | Mapping[str, str] | None = None,
+    higher_is_better: Mapping[str, bool] | None = None,
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> Comparison:
     """Average per-case scores: overall, by set, and by each grouping. Print the result for a table.
 
+    A missing or failed output counts as the worst value where the benchmark defines one. For any other metric, all
+    models are compared on the cases that they all have.
+
     Args:
-        scores: Each case's score, or for each set's name such a mapping. A case that is left out, None or NaN counts
-            as unscored.
-        datasets: One dataset, a list of them, or a dict of them by name.
-        by: The columns to group by. The default is those of geo4d's card that the rows have.
+        scores: A DataFrame from `score`, or a dict of them by model. A model with several sets has a dict of
+            DataFrames by set. One model's one metric may also be `{case: score}` or `{set: {case: score}}`.
+        datasets: The cases: one dataset, a list of them, or a dict of them by name.
+        by: The columns to group by, and `trajectory_family`. The default is those of geo4d's card that the rows have.
+        metrics: The metrics to report, in order, or a dict that gives each a name to show. The default is all.
+        higher_is_better: True or False for each of your own metrics. Without it, none of its values is marked best.
+        confidence: The level of the intervals.
+        resamples: How often the scenes are resampled for an interval. With 0 there are no intervals.
+        seed: Fixes the resamples.
 
     Returns:
-        A report whose `overall` and `layers[column][value]` each have `macro`, `micro`, `scored` and `unscored`.
+        A comparison, with `to_frame`, `to_text`, `to_markdown`, `to_csv` and `to_latex`. Its `[model, metric]` has
+        `overall` and `layers[column][value]`, each with `macro`, `micro`, `scored` and `unscored`. The report of plain
+        numbers has those itself.
 
     Example:
+        >>> import pandas as pd
+        >>> mine = pd.DataFrame({"depth_error": [0.25]}, index=["a_full"])
+        >>> failed = pd.DataFrame({"depth_error": [None]}, index=["a_full"])
+        >>> print(datasets4d.report({"mine": mine, "failed": failed}, cases))
+        model   depth_error (lower)
+        mine    0.25*
+        failed  2.00
+        cases   1
+        A star marks the best value.
+        No score for failed in depth_error: 1 not generated; 1 counted as the worst value.
         >>> datasets4d.report({"a_full": 0.5}, cases, by="transparent").layers["transparent"][False].micro
         0.5
     """
-    # A row's own `config` keeps the sets apart in a dataset that was concatenated from several.
-    rows = [(row.get("config") or name, row) for name, own in _named(datasets).items() for row in stored_rows(own)]
-    nested = any(isinstance(value, Mapping) for value in scores.values())
-    given: Mapping[Any, Any] = (
-        {(name, case): score for name in scores for case, score in scores[name].items()} if nested else scores
-    )
-    keys = [(name, row["case"]) if nested else row["case"] for name, row in rows]
-    counts = Counter(keys)
-    for key in given:
-        if not counts[key]:
-            raise unknown("case", key, (str(known) for known in counts))
-        if counts[key] > 1:
-            raise ValueError(f"Several cases are called {key!r}. Give the scores by set: {{set: {{case: score}}}}")
-    numbers = [math.nan if given.get(key) is None else float(given[key]) for key in keys]
-    cases = [(name, None if math.isnan(score) else score) for (name, _), score in zip(rows, numbers)]
+    resampling = Resampling(confidence, resamples, seed)
+    chosen = None if by is None else as_list(by)
+    cases = read_cases(datasets, chosen)
+    is_plain = not holds_tables(scores)
+    if is_plain:
+        models = {UNNAMED_MODEL: read_plain(scores, cases)}
+    else:
+        by_model = scores if isinstance(scores, Mapping) else {UNNAMED_MODEL: scores}
+        models = {model: read_tables(str(model), tables, cases) for model, tables in by_model.items()}
 
-    columns = list(dict.fromkeys(column for _, row in rows for column in row))
-    chosen = [layer for layer in LAYERS if layer in columns] if by is None else [by] if isinstance(by, str) else by
-    layers: dict[str, dict[Any, Group]] = {}
-    for layer in ("set", *chosen):
-        if layer not in ("set", *columns):
-            raise unknown("column", layer, columns)
-        members = defaultdict(list)
-        for (name, row), case in zip(rows, cases):
-            value = name if layer == "set" else row.get(layer)
-            for one in value if isinstance(value, list) else [value]:
-                members[one].append(case)
-        if by is not None or set(members) != {None}:
-            layers[layer] = {value: _group(members[value]) for value in sorted(members, key=lambda v: (v is None, v))}
-    unscored = defaultdict(list)
-    for (name, row), (_, score) in zip(rows, cases):
-        if score is None:
-            unscored[name].append(row["case"])
-    return Report(_group(cases), layers, dict(unscored))
+    present = list(dict.fromkeys(metric for model in models.values() for metric in model.columns))
+    labels = _labels(metrics, present)
+    known = {name: METRICS.get(name, Metric()) for name in labels}
+    directions = {name: metric.higher_is_better for name, metric in known.items()}
+    for name, higher in (higher_is_better or {}).items():
+        if name not in present:
+            raise unknown("metric", name, present)
+        if higher not in (True, False):
+            raise ValueError(f"higher_is_better[{name!r}] must be True or False, and is {higher!r}")
+        directions[name] = bool(higher)
+
+    settled = settle(list(models.values()), known, cases)
+    results = Results(cases, list(models), {labels[name]: directions[name] for name in labels}, settled, resampling)
+    return Report(results, chosen) if is_plain else Comparison(results, chosen)
+
+
+def _labels(metrics: str | Iterable[str] | Mapping[str, str] | None, present: list[str]) -> dict[str, str]:
+    """The name to show for each chosen metric."""
+    names = present if metrics is None else as_list(metrics)
+    labels = {name: str(metrics[name]) if isinstance(metrics, Mapping) else name for name in names}
+    for name in labels:
+        if name not in present:
+            raise unknown("metric", name, present)
+    if not labels:
+        raise ValueError("There is no metric to report: a table needs a column of numbers")
+    if len(set(labels.values())) < len(labels):
+        raise ValueError(f"Each metric needs a name of its own, and they are {list(labels.values())}")
+    return labels
