@@ -1,13 +1,11 @@
 """A video as the ffmpeg and ffprobe commands see it, which is how the benchmark's video gate does."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from fractions import Fraction
-from typing import Any
 
 import av
 
-from datasets4d.formats.mp4.track import ANY_TAGS, first_video
+from datasets4d.formats.mp4.index import index_of
+from datasets4d.formats.mp4.track import ANY_TAGS, first_video, probed_stream
 from datasets4d.io import File
 from datasets4d.io.stream import FileStream
 from datasets4d.runtime.errors import DataError, as_data_error
@@ -18,8 +16,8 @@ def base_rate(file: File) -> Fraction:
     """ffprobe's `r_frame_rate`. It differs from the average where frames are unevenly spaced."""
 
     def probe(file: File) -> str:
-        with _opened(file) as container:
-            return str(first_video(file.name, container).base_rate or 0)
+        with probed_stream(file, index_of(file).track) as stream:
+            return str(stream.base_rate or 0)
 
     return Fraction(file.cached("mp4 base rate", probe))
 
@@ -27,7 +25,10 @@ def base_rate(file: File) -> Fraction:
 def count_sound_frames(file: File) -> int:
     """The number of frames, by decoding them all. Damage that FFmpeg would paint over is a `DataError`."""
     count = 0
-    with _opened(file) as container:
+    with (
+        as_data_error(file.name, "it cannot be decoded", av.FFmpegError, OSError),
+        av.open(FileStream(file), "r", format="mp4", **ANY_TAGS) as container,
+    ):
         stream = first_video(file.name, container)
         stream.codec_context.options = {"err_detect": "explode"}
         stream.codec_context.thread_count = 1  # with threads, FFmpeg drops some errors
@@ -38,12 +39,3 @@ def count_sound_frames(file: File) -> int:
                 raise DataError(f"{file.name}: it is damaged near frame {count}")
             count += len(frames)
     return count
-
-
-@contextmanager
-def _opened(file: File) -> Iterator[Any]:
-    with (
-        as_data_error(file.name, "it cannot be decoded", av.FFmpegError, OSError),
-        av.open(FileStream(file), "r", format="mp4", **ANY_TAGS) as container,
-    ):
-        yield container

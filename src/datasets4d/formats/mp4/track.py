@@ -95,15 +95,22 @@ def read_track(skeleton: Skeleton) -> Track:
 
 def probe(file: File, track: Track) -> dict[str, Any]:
     """The fields of the track that FFmpeg corrects by decoding a few packets, before it gives the first picture."""
+    with probed_stream(file, track) as stream:
+        context = stream.codec_context
+        extradata = track.extradata_at(0) or context.extradata or b""  # FFmpeg looks for it in the packets
+        return _settings(context) | {"extradata": [(0, extradata.hex()), *track.extradata[1:]]}
+
+
+@contextmanager
+def probed_stream(file: File, track: Track) -> Iterator[Any]:
+    """PyAV's video stream, once FFmpeg has looked at the first packets. No others are fetched."""
     first = track.packets[:PROBED_PACKETS]
     start = min(packet.offset for packet in first)
     stop = max(packet.offset + packet.length for packet in first)
     skeleton = Skeleton(file)
     skeleton.reveal(start, min(stop, start + PROBED_BYTES))
     with no_fork(), _opened(skeleton, {"codec_whitelist": track.decoder}) as container:
-        context = first_video(file.name, container).codec_context
-        extradata = track.extradata_at(0) or context.extradata or b""  # FFmpeg looks for it in the packets
-        return _settings(context) | {"extradata": [(0, extradata.hex()), *track.extradata[1:]]}
+        yield first_video(file.name, container)
 
 
 @contextmanager
