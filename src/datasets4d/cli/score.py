@@ -54,7 +54,7 @@ def _by_model(outputs: list[str]) -> dict[str, Path]:
 
 def _columns(args: argparse.Namespace) -> list[str]:
     """The columns that the metrics read, and those that the report groups by. No other file is opened."""
-    from datasets4d.evaluation.report import LAYERS
+    from datasets4d.evaluation.report.cases import LAYERS
     from datasets4d.evaluation.run.choice import Choice
     from datasets4d.evaluation.scorers.registry import Scorers
 

@@ -1,6 +1,8 @@
 """The scorer of each task."""
 
 from datasets4d.evaluation.scorers.base import Scorer
+from datasets4d.evaluation.scorers.ground_truth import GroundTruthScorer
+from datasets4d.evaluation.scorers.novel_views import NovelViewScorer
 from datasets4d.evaluation.scorers.world.scorer import WorldScorer
 from datasets4d.sets.base import Task
 from datasets4d.sets.registry import set_of
@@ -13,6 +15,8 @@ class Scorers:
         self.device = device
         self._by_task: dict[Task, Scorer] = {
             Task.WORLD: WorldScorer(device),
+            Task.GEOMETRY: GroundTruthScorer(),
+            Task.NOVEL_VIEW: NovelViewScorer(),
         }
 
     def of(self, config: str) -> Scorer:
