@@ -50,8 +50,8 @@ class CaseSet(ABC):
         return self.open(config, sources[0], options)
 
     def config_of(self, row: Mapping[str, Any]) -> str | None:
-        """Which of its configs a row is from, if the row itself shows that."""
-        return row["config"] if row.get("config") in self.configs else None
+        """Which of its configs a row without a column `config` is from, if its arrays show that."""
+        return None
 
     def check_row(self, config: str, row: Row, findings: Findings) -> None:  # noqa: B027
         """Add what is wrong with one case, beyond its files, shapes and dtypes."""

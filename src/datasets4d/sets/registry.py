@@ -29,7 +29,7 @@ def set_of(config: str) -> CaseSet:
 
 
 def config_of(row: Mapping[str, Any]) -> str | None:
-    """The config that a row is from, if the row itself shows it."""
+    """The config that a row without a column `config` is from, if its arrays show that."""
     return next(filter(None, (case_set.config_of(row) for case_set in SETS)), None)
 
 

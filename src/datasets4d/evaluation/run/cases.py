@@ -1,6 +1,6 @@
 """The cases of a run, each with its config."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any, NamedTuple
 
 from datasets4d.evaluation.scorers.base import Row
@@ -17,18 +17,21 @@ class Case(NamedTuple):
 
 
 def _datasets_in(cases: Any) -> list[Any]:
+    if isinstance(cases, Mapping):  # one row, or datasets by split or by name
+        cases = [cases] if "case" in cases else list(cases.values())
     return [one_split(dataset) for dataset in several(cases) or [cases]]
 
 
 def each_case(cases: Any) -> Iterator[Case]:
-    """The cases of a dataset, a stream, a list of rows, or a list of these."""
+    """The cases of a dataset, a stream, a list of rows, or a list or dict of these."""
     seen = set()
     for dataset in _datasets_in(cases):
         loaded_as = getattr(dataset, "config_name", None)
         for row in stored_rows(dataset):
-            # The row comes first, since a dataset may have been concatenated from several configs.
-            config, name = config_of(row) or loaded_as, row["case"]
-            if config not in all_configs():
+            # A dataset that was concatenated from several configs has lost its own config's name.
+            stated = [config for config in (row.get("config"), loaded_as) if config in all_configs()]
+            config, name = stated[0] if stated else config_of(row), row["case"]
+            if config is None:
                 raise ValueError(
                     f"Nothing shows which config the case {name!r} is from. "
                     "Pass the dataset that load_dataset gave, or give the rows a column `config`"

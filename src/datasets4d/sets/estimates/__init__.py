@@ -10,7 +10,7 @@ from datasets4d.sets.base import CaseSet
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
 from datasets4d.sets.estimates import checks, facts
 from datasets4d.sets.estimates.catalog import EstimatesCatalog
-from datasets4d.sets.estimates.columns import COLUMNS, PREVIEWS
+from datasets4d.sets.estimates.columns import COLUMNS, PREVIEWS, STORED
 from datasets4d.sets.estimates.trees import find_cases
 from datasets4d.sets.estimates.video_repo import VideoRepo
 from datasets4d.sets.findings import Findings
@@ -41,10 +41,12 @@ class Estimates(CaseSet):
         return EstimatesCatalog(config, sources, options, union=True)
 
     def config_of(self, row: Mapping[str, Any]) -> str | None:
-        """These rows name no config. A column that only one has shows it, and so does the folder of a file."""
-        arrays = {name: value for name, value in row.items() if name in COLUMNS and isinstance(value, LazyArray)}
-        by_column = {config for name in arrays for config in COLUMNS[name].only}
-        by_folder = {folder for array in arrays.values() for folder in (array.reference.path or "").split("/")[:-1]}
+        """A column that only one config has shows it, and so does the folder that a file is in."""
+        arrays = {name: row[name] for name in STORED if isinstance(row.get(name), LazyArray)}
+        paths = {name: (array.reference.path or "").split("/") for name, array in arrays.items()}
+        ours = {name: parts[:-1] for name, parts in paths.items() if parts[-1].lower() == STORED[name][0]}
+        by_column = {config for name in ours for config in COLUMNS[name].only}
+        by_folder = {folder for folders in ours.values() for folder in folders}
         found = (by_column or by_folder).intersection(self.configs)
         return found.pop() if len(found) == 1 else None
 
