@@ -59,10 +59,10 @@ def geophys_score(features: Any, true_features: Any) -> float:
 
 
 def _pair(features: Any, true_features: Any) -> tuple[np.ndarray, np.ndarray]:
-    first, second = as_numpy(features).astype(np.float64), as_numpy(true_features).astype(np.float64)
-    if first.shape != second.shape or first.ndim != 2 or not first.size:
-        raise ValueError(f"the features have the shape {first.shape}, and the reference's (T, D) is {second.shape}")
-    return first, second
+    shape, true_shape = tuple(np.shape(features)), tuple(np.shape(true_features))  # before a lazy array is read
+    if shape != true_shape or len(shape) != 2 or 0 in shape:
+        raise ValueError(f"the features have the shape {shape}, and the reference's (T, D) is {true_shape}")
+    return as_numpy(features).astype(np.float64), as_numpy(true_features).astype(np.float64)
 
 
 def path_statistics(path: np.ndarray) -> list[float]:

@@ -1,5 +1,6 @@
 """What each score of a world's geometry gives to the one pass that renders it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from datasets4d.formats.world.world import World
 
 Rendered = Mapping[str, np.ndarray]  # one frame of a `Rendering`
 
-REFERENCE_EMPTY = NoScore(State.UNCOMPUTABLE, "reference_empty: nothing moves in the reference")
+FAILURE = "metric_failure"  # the benchmark's cause for a score that raised an error
 
 
 class WorldMetric(ABC):
@@ -55,3 +56,10 @@ def stated_size(array: Any) -> tuple[int, int] | None:
     """The (height, width) of the video that an array belongs to, if its file states it."""
     meaning = getattr(array, "meaning", None)
     return meaning and meaning.grid.hw
+
+
+def finite(outcome: Outcome) -> Outcome:
+    """The benchmark takes a score that is not finite for an error."""
+    if isinstance(outcome, NoScore) or math.isfinite(outcome):
+        return outcome
+    return NoScore(State.ERROR, f"degenerate: the score is {outcome}")

@@ -6,9 +6,9 @@ from statistics import fmean
 
 import numpy as np
 
-from datasets4d.evaluation.outcomes import Outcome
+from datasets4d.evaluation.outcomes import NoScore, Outcome, State
 from datasets4d.evaluation.scorers.base import Row
-from datasets4d.evaluation.scorers.world.base import REFERENCE_EMPTY, Rendered, WorldMetric, require_size
+from datasets4d.evaluation.scorers.world.base import Rendered, WorldMetric, require_size
 from datasets4d.extract.render.tracks import Tracks
 from datasets4d.formats.world.world import World
 from datasets4d.runtime.jit import inlined, kernel
@@ -20,6 +20,7 @@ QUANTILES = 8192
 _NORMALS = np.random.default_rng(0).normal(size=(128, 2))
 DIRECTIONS = (_NORMALS / np.linalg.norm(_NORMALS, axis=1, keepdims=True)).astype(np.float32)
 _PLACES_IN_RUNS = np.random.default_rng(0).random(MOST_PIXELS)
+_NO_STEP = NoScore(State.UNCOMPUTABLE, "reference_empty: no step has a moving pixel to compare")
 
 
 class FlowDistribution(WorldMetric):
@@ -41,7 +42,7 @@ class FlowDistribution(WorldMetric):
         return step_gap(*reference, rendered["flow"], rendered["flow_valid"]) if "flow" in rendered else None
 
     def total(self, values: list[float], tracks: Tracks) -> Outcome:
-        return 1 - fmean(values) if values else REFERENCE_EMPTY
+        return 1 - fmean(values) if values else _NO_STEP
 
 
 def step_gap(true_flow: np.ndarray, true_valid: np.ndarray, flow: np.ndarray, valid: np.ndarray) -> float | None:

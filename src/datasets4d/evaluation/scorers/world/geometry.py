@@ -1,6 +1,5 @@
 """The scores of a world's geometry, from one pass that renders it."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import partial
@@ -11,12 +10,12 @@ import numpy as np
 
 from datasets4d.evaluation.outcomes import NoScore, Outcome, State, attempt
 from datasets4d.evaluation.scorers.base import Row
-from datasets4d.evaluation.scorers.world.base import Rendered, WorldMetric
+from datasets4d.evaluation.scorers.world.base import FAILURE, Rendered, WorldMetric, finite
 from datasets4d.evaluation.scorers.world.depth import DepthError
 from datasets4d.evaluation.scorers.world.flow import FlowDistribution
 from datasets4d.evaluation.scorers.world.masks import DynamicIou
 from datasets4d.evaluation.scorers.world.tracks import Track2dDtw
-from datasets4d.extract.render.rendering import MOST_THREADS, Rendering
+from datasets4d.extract.render.rendering import Rendering
 from datasets4d.extract.render.scene import Rasteriser
 from datasets4d.extract.render.tracks import Tracks
 from datasets4d.formats.world.submission import Submission, missing_entries
@@ -30,7 +29,7 @@ METRICS: dict[str, type[WorldMetric]] = {
     "depth_error": DepthError,
     "dynamic_iou": DynamicIou,
 }
-FAILURE = "metric_failure"
+_MOST_COMPARED = 4  # frames at once: one reader cannot feed more, and each takes memory
 
 
 def score_geometry(folder: Path, row: Row, names: list[str], rasteriser: Rasteriser) -> dict[str, Outcome]:
@@ -61,7 +60,7 @@ def _one_pass(world: World, row: Row, names: list[str], rasteriser: Rasteriser) 
     # The pass is made even if no metric is left, since a faulty world is an error before anything is uncomputable.
     with closing(Rendering(world, columns, queries=queries, rasteriser=rasteriser, exact_flow=True)) as rendering:
         frames = ((rendered, {tally: tally.next_reference() for tally in tallies.values()}) for rendered in rendering)
-        for values in prefetch_map(_compare, frames, min(cores(), MOST_THREADS)):
+        for values in prefetch_map(_compare, frames, min(cores(), _MOST_COMPARED)):
             for tally, value in values.items():
                 tally.add(value)
     refused = {name: reason for name, reason in prepared.items() if isinstance(reason, NoScore)}
@@ -110,10 +109,3 @@ def _compare(frame: tuple[Rendered, Mapping[_Tally, Any]]) -> dict[_Tally, float
         for tally, reference in references.items()
         if reference is not None
     }
-
-
-def finite(outcome: Outcome) -> Outcome:
-    """The benchmark takes a score that is not finite for an error."""
-    if isinstance(outcome, NoScore) or math.isfinite(outcome):
-        return outcome
-    return NoScore(State.ERROR, f"degenerate: the score is {outcome}")

@@ -9,7 +9,8 @@ from datasets4d.evaluation.metrics.features import LEAST_FRAMES, geophys_score, 
 from datasets4d.evaluation.outcomes import NoScore, Outcome, State, attempt
 from datasets4d.evaluation.scorers.base import Output, Row, Scorer
 from datasets4d.evaluation.scorers.world import geometry, video_gate
-from datasets4d.evaluation.scorers.world.geometry import FAILURE, finite, score_geometry
+from datasets4d.evaluation.scorers.world.base import FAILURE, finite
+from datasets4d.evaluation.scorers.world.geometry import score_geometry
 from datasets4d.extract.devices import DeviceError, open_rasteriser
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.npz import NPZ

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from datasets4d.evaluation.outcomes import NoScore, State, attempt
 from datasets4d.evaluation.scorers.base import Row
+from datasets4d.evaluation.scorers.world.base import FAILURE
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.mp4 import MP4
 from datasets4d.formats.mp4.index import index_of
@@ -36,7 +37,7 @@ def video_fault(world: Path, row: Row) -> NoScore | None:
     render = attempt(lambda: _describe(path), "undecodable_video")
     if isinstance(render, NoScore):
         return render
-    expected = attempt(lambda: _expected_instead(render, row), "metric_failure")
+    expected = attempt(lambda: _expected_instead(render, row), FAILURE)
     if isinstance(expected, NoScore):
         return expected
     if expected:
