@@ -1,7 +1,10 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
 
 import pytest
@@ -44,6 +47,20 @@ def hub(monkeypatch):
     _hub.calm()
     _hub.reset()
     return _hub
+
+
+@pytest.fixture
+def double(monkeypatch):
+    """A test double in place of nvdiffrast."""
+    pytest.importorskip("torch")
+    from tests.extract import nvdiffrast_double
+
+    package = module_from_spec(ModuleSpec("nvdiffrast", None, is_package=True))
+    package.torch = nvdiffrast_double
+    monkeypatch.setitem(sys.modules, "nvdiffrast", package)
+    monkeypatch.setitem(sys.modules, "nvdiffrast.torch", nvdiffrast_double)
+    monkeypatch.setattr(nvdiffrast_double, "calls", [])
+    return nvdiffrast_double
 
 
 @pytest.fixture(scope="session")

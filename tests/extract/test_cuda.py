@@ -1,8 +1,6 @@
 """The CUDA path against a test double of nvdiffrast, and against the real one where there is a GPU."""
 
 import sys
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
 from unittest.mock import patch
 
 import numpy as np
@@ -25,18 +23,6 @@ torch = pytest.importorskip("torch")
 from datasets4d.extract.render.cuda import particles as cuda_particles  # noqa: E402
 from datasets4d.extract.render.cuda import rasteriser as cuda  # noqa: E402
 from datasets4d.extract.render.cuda.renderer import Nvdiffrast  # noqa: E402
-
-
-@pytest.fixture
-def double(monkeypatch):
-    from tests.extract import nvdiffrast_double
-
-    package = module_from_spec(ModuleSpec("nvdiffrast", None, is_package=True))
-    package.torch = nvdiffrast_double
-    monkeypatch.setitem(sys.modules, "nvdiffrast", package)
-    monkeypatch.setitem(sys.modules, "nvdiffrast.torch", nvdiffrast_double)
-    monkeypatch.setattr(nvdiffrast_double, "calls", [])
-    return nvdiffrast_double
 
 
 @pytest.fixture
