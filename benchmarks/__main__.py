@@ -9,6 +9,7 @@ from benchmarks.harness import Server, measure
 from tests.loopback import environment
 
 GROUPS = ("arrays", "clips", "training", "recipes", "geo4d", "listing", "hub", "predictions", "commands", "extraction")
+GROUPS += ("scoring",)
 HEADER = "| work | peer | seconds | ratio | target | peak MB | requests; bytes |\n" + "|---" * 7 + "|"
 
 
@@ -41,7 +42,7 @@ def main() -> None:
 
         import datasets  # only now: the Hub's client reads its endpoint on import
 
-        from benchmarks import contests, extraction, training
+        from benchmarks import contests, extraction, scoring, training
         from benchmarks.data import Data
 
         datasets.config.USE_PARQUET_EXPORT = False
@@ -53,7 +54,8 @@ def main() -> None:
                     ours = {"seconds": row["ours_s"], "peak_mb": row["peak_mb"]}
                     print(_line(row["work"], row["peer"], "", ours, {"seconds": row["peer_s"]}), flush=True)
                 continue
-            for contest in getattr(training if group in ("training", "recipes") else contests, group)(data, server):
+            module = next(module for module in (contests, training, scoring) if hasattr(module, group))
+            for contest in getattr(module, group)(data, server):
                 if args.match in contest.work:
                     ours, peer = (
                         measure(side, contest, server) if side else {} for side in (contest.ours, contest.peer)
