@@ -2,11 +2,14 @@
 
 import argparse
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from datasets4d.cli import arguments
+from datasets4d.runtime.process import gc_paused
 from datasets4d.runtime.text import print_lines
-from datasets4d.sets.registry import all_configs, set_of
+from datasets4d.sets.catalog import Row
+from datasets4d.sets.registry import all_configs, set_in, set_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,15 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Print the report. A faulty output is a result, so the exit status is 0 with one too."""
-    from datasets4d.evaluation.report import report
-    from datasets4d.evaluation.run.scoring import score
-    from datasets4d.hf.loading import load_dataset
-
     folders = _by_model(args.outputs)
-    options = {"extra_sources": args.extra, "root": args.root, "names": args.names, "rewrite": args.rewrite}
-    cases = load_dataset(
-        args.source, args.config, split="test", streaming=True, columns=_columns(args), cases=args.case, **options
-    )
+    with gc_paused():
+        from datasets4d.evaluation.report import report
+        from datasets4d.evaluation.run.scoring import score
+
+    cases = _rows(args)
     tables = {
         model: score(folder, cases, args.metric, device=args.device, overwrite=args.overwrite)
         for model, folder in folders.items()
@@ -52,6 +52,14 @@ def _by_model(outputs: list[str]) -> dict[str, Path]:
     return dict(zip(names if len(set(names)) == len(names) else outputs, map(Path, outputs)))
 
 
+def _rows(args: argparse.Namespace) -> list[Row]:
+    """The cases, with lazy arrays. A stream would import torch, and be listed again for each model."""
+    source, options = arguments.open_source(args)
+    options = replace(options, cases=args.case, columns=_columns(args))
+    catalog = set_in(source, args.config, args.root).open(args.config, source, options)
+    return [row | {"config": args.config} for row in catalog.all_rows()]
+
+
 def _columns(args: argparse.Namespace) -> list[str]:
     """The columns that the metrics read, and those that the report groups by. No other file is opened."""
     from datasets4d.evaluation.report.cases import LAYERS
@@ -60,5 +68,5 @@ def _columns(args: argparse.Namespace) -> list[str]:
 
     scorer = Scorers().of(args.config)
     metrics = Choice(args.metric, scorer.all_metrics).built_in(scorer)
-    wanted = {*scorer.columns(metrics), "config", *LAYERS}
+    wanted = {*scorer.columns(metrics), *LAYERS}
     return [column for column in set_of(args.config).columns if column in wanted]
