@@ -30,7 +30,7 @@ def count_sound_frames(file: File) -> int:
         av.open(FileStream(file), "r", format="mp4", **ANY_TAGS) as container,
     ):
         stream = first_video(file.name, container)
-        stream.codec_context.options = {"err_detect": "explode"}
+        stream.codec_context.options = {"err_detect": "explode", "skip_loop_filter": "all"}  # no pixel is used
         stream.codec_context.thread_count = 1  # with threads, FFmpeg drops some errors
         for packet in container.demux(stream):
             with no_fork():
