@@ -80,17 +80,29 @@ def _partial_factors(seen: np.ndarray, step: int, factors: np.ndarray, count: in
 
 
 @kernel
-def _add_similarities(moments: np.ndarray, start: int, totals: np.ndarray) -> None:
-    """Add one row of the SSIM map to `totals`, from the local means of a, b, a * a, b * b and a * b."""
+def _centre(tile: np.ndarray, height: int, centre: np.ndarray) -> None:
+    """Subtract the first pixel's colour, and write it into the row `centre`."""
+    for x in range(_ROW):
+        centre[x] = tile[x % 3]
+    for y in range(height):
+        row = tile[y * _ROW :]
+        for x in range(_ROW):
+            row[x] -= centre[x]
+
+
+@kernel
+def _add_similarities(moments: np.ndarray, start: int, centres: np.ndarray, totals: np.ndarray) -> None:
+    """Add one row of the SSIM map to `totals`, from the local means of the centred a, b, a * a, b * b and a * b."""
+    centre_a, centre_b = centres[0], centres[1]
     a, b = moments[0, start:], moments[1, start:]
     aa, bb, ab = moments[2, start:], moments[3, start:], moments[4, start:]
     for x in range(len(totals)):
-        square_a, square_b, product = a[x] * a[x], b[x] * b[x], a[x] * b[x]
-        variance_a, variance_b = max(aa[x] - square_a, _ZERO), max(bb[x] - square_b, _ZERO)
+        mean_a, mean_b = a[x] + centre_a[x], b[x] + centre_b[x]
+        variance_a, variance_b = max(aa[x] - a[x] * a[x], _ZERO), max(bb[x] - b[x] * b[x], _ZERO)
         bound = np.sqrt(variance_a * variance_b)
-        covariance = min(max(ab[x] - product, -bound), bound)
-        numerator = (_TWO * product + _C1) * (_TWO * covariance + _C2)
-        totals[x] += numerator / ((square_a + square_b + _C1) * (variance_a + variance_b + _C2))
+        covariance = min(max(ab[x] - a[x] * b[x], -bound), bound)
+        numerator = (_TWO * mean_a * mean_b + _C1) * (_TWO * covariance + _C2)
+        totals[x] += numerator / ((mean_a * mean_a + mean_b * mean_b + _C1) * (variance_a + variance_b + _C2))
 
 
 @kernel
@@ -100,11 +112,15 @@ def _tile_total(moments: np.ndarray, masks: np.ndarray, is_masked: bool, height:
     before, after = height * _ROW, rows * _ROW  # the values that count before and after the blur along columns
     a, b = moments[0], moments[1]
     seen, across, down = masks[0], masks[1], masks[2]
+    centres = np.zeros((2, _ROW), np.float32)
     if is_masked:
         _rescale(a, seen, before)
         _rescale(b, seen, before)
         _partial_factors(seen, 3, across, before)
         _partial_factors(seen, _ROW, down, after)
+    else:  # the weights sum to 1, so a shift changes no variance, and a bright, flat tile loses no digits
+        _centre(a, height, centres[0])
+        _centre(b, height, centres[1])
     _multiply(a, a, moments[2], before)
     _multiply(b, b, moments[3], before)
     _multiply(a, b, moments[4], before)
@@ -118,7 +134,7 @@ def _tile_total(moments: np.ndarray, masks: np.ndarray, is_masked: bool, height:
             _rescale(moment, down, after)
     totals = np.zeros(3 * (width - WINDOW + 1), np.float32)
     for y in range(rows):
-        _add_similarities(moments, y * _ROW, totals)
+        _add_similarities(moments, y * _ROW, centres, totals)
     return totals.astype(np.float64).sum()
 
 
