@@ -48,8 +48,13 @@ def test_identical_frames_and_empty_masks():
 
 
 def test_the_largest_error_of_a_tall_picture_is_exact():
-    black = np.zeros((1, 1000, 2, 3), "u1")
-    assert psnr(black, black + 255).tolist() == [0]
+    black = np.zeros((1, 1000, 30, 3), "u1")
+    assert psnr(black, black + 255).tolist() == psnr(black, black + 255, np.tri(1000, 30)[None]).tolist() == [0]
+
+
+def test_ssim_keeps_its_digits_on_a_bright_flat_picture():
+    a, b = (np.full((1, 12, 12, 3), level, "u1") for level in (201, 233))
+    assert ssim(a, b) == approx([published.ssim(a[0], b[0])], abs=2e-6)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from datasets4d.evaluation.metrics.ssim_kernel import WINDOW, mean_ssim
 from datasets4d.runtime.jit import kernel
 
 FLOAT_RANGE = (-0.5, 1.5)  # a model may overshoot 0 to 1. Past this, its values are on another scale
+_SQUARES_IN_INT32 = 1 << 15
 
 
 def psnr(a: Any, b: Any, mask: Any = None) -> np.ndarray:
@@ -86,13 +87,11 @@ def _squared_error(a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> float:
     """The sum over the mask's pixels of (H, W * 3) pictures. For uint8 it is exact."""
     total = 0.0
     columns = np.zeros(a.shape[1], np.float32)  # a sum for each column vectorises, and a single one does not
-    marks = np.ones(a.shape[1], np.uint8)
-    marked = np.count_nonzero(mask)
+    marks = np.empty(a.shape[1], np.uint8)
     for y in range(len(a)):
         first, second, row = a[y], b[y], mask[y]
-        if marked < mask.size:
-            for x in range(len(row)):
-                marks[3 * x] = marks[3 * x + 1] = marks[3 * x + 2] = row[x]
+        for x in range(len(row)):
+            marks[3 * x] = marks[3 * x + 1] = marks[3 * x + 2] = row[x]
         for x in range(len(columns)):
             difference = np.float32(first[x]) - np.float32(second[x])
             columns[x] += difference * difference * np.float32(marks[x])
@@ -102,10 +101,27 @@ def _squared_error(a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> float:
     return total
 
 
+@kernel
+def _squared_error_of_bytes(a: np.ndarray, b: np.ndarray) -> int:
+    """The usual case, flat uint8 without a mask, takes half the time in integers."""
+    total = 0
+    for start in range(0, len(a), _SQUARES_IN_INT32):
+        first, second, part = a[start : start + _SQUARES_IN_INT32], b[start:], np.int32(0)
+        for at in range(len(first)):
+            difference = np.int32(first[at]) - np.int32(second[at])
+            part = np.int32(part + difference * difference)
+        total += int(part)
+    return total
+
+
 def frame_psnr(a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> float:
     """The PSNR of two (H, W, 3) pictures from `as_levels`, under an (H, W) bool mask."""
-    error = _squared_error(a.reshape(len(a), -1), b.reshape(len(b), -1), mask)
-    return 10 * math.log10(255**2 * 3 * np.count_nonzero(mask) / error) if error else math.inf
+    marked = np.count_nonzero(mask)
+    if marked == mask.size and a.dtype == b.dtype == np.uint8:
+        error = _squared_error_of_bytes(a.reshape(-1), b.reshape(-1))
+    else:
+        error = _squared_error(a.reshape(len(a), -1), b.reshape(len(b), -1), mask)
+    return 10 * math.log10(255**2 * 3 * marked / error) if error else math.inf
 
 
 def frame_ssim(a: np.ndarray, b: np.ndarray, mask: np.ndarray) -> float:
