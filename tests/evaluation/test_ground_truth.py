@@ -14,7 +14,7 @@ from datasets4d.evaluation.scorers.ground_truth import GroundTruthScorer
 from datasets4d.extract.pipeline import extract_world
 from datasets4d.extract.sample import write_sample_world
 from tests.evaluation import published
-from tests.samples import first
+from tests.samples import first, stream
 
 SCORER = GroundTruthScorer()
 HEIGHT, WIDTH = 36, 48
@@ -165,7 +165,16 @@ def test_a_long_output_is_never_held_whole(tmp_path, monkeypatch, deflate):
     write_npz(tmp_path / "a.npz", deflate=deflate, flow=flow)
     datasets4d.metrics.flow_errors(flow[:1], flow[:1])  # compiling takes memory
     tracemalloc.start()
-    outcomes = scored({"flow": flow, "flow_valid": None}, tmp_path, ["epe"])
+    outcomes = scored({"flow": flow, "flow_valid": np.broadcast_to(True, flow.shape[:3])}, tmp_path, ["epe"])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert outcomes == {"epe": 0} and peak < flow.nbytes / 4
+
+
+def test_through_score_with_only_some_columns(root, row, output, tmp_path):
+    write_npz(tmp_path / "a.npz", **output)
+    cases = stream(
+        root, "synthetic", columns=["flow", "flow_valid", "depth", "tracks", "tracks_visible", "track_queries"]
+    )
+    for outputs in (tmp_path, lambda _: output):
+        assert datasets4d.score(outputs, cases).loc["a"].drop("reason").to_dict() == expected(row, output)

@@ -12,7 +12,7 @@ from datasets4d.cli.demo.writers import write_mp4, write_pngs
 from datasets4d.evaluation.outcomes import NoScore, State
 from datasets4d.evaluation.scorers.novel_views import NovelViewScorer
 from tests.evaluation import published
-from tests.samples import first, pyav_frames
+from tests.samples import first, pyav_frames, stream
 
 SCORER = NovelViewScorer()
 POSES = SCORER.metrics[2:]
@@ -149,3 +149,19 @@ def test_a_fault_of_the_reference_is_not_the_models(editable):
     shutil.rmtree(editable / "dycheck_eval/target")
     with pytest.raises(datasets4d.DataError, match="target"):
         scored(row, {"video": video})
+
+
+def test_through_score_with_a_metric_of_ones_own(sample, tmp_path):
+    def frames(output, row):
+        return len(output["video"][:])
+
+    cases = stream(sample, "camxtime").take(3)
+    good, corrupt, _ = rows = list(cases)
+    for row in rows[:2]:
+        write_pngs(tmp_path / row["case"], row["video"])
+        np.save(tmp_path / f"{row['case']}.npy", row["c2w"][:])
+    cut(tmp_path / corrupt["case"] / "00003.png")
+    table = datasets4d.score(tmp_path, cases, [*SCORER.metrics, frames])
+    assert table.iloc[0, :7].to_dict() == expected(good, good["video"][:], good["c2w"][:])
+    assert table[["psnr", "ate", "frames"]].notna().to_numpy().tolist() == [[1, 1, 1], [0, 1, 0], [0, 0, 0]]
+    assert "00003.png" in table["reason"].iloc[1]

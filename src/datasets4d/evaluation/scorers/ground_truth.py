@@ -59,7 +59,7 @@ def _score_flow(row: Row, output: Output) -> Result:
     if not is_given(output, "flow"):
         return NoScore(State.NOT_GENERATED, "there is no flow")
     flow = _on_grid_of(row, output, FLOW, row["flow"].shape)
-    errors: dict[str, Outcome] = dict(flow_errors(flow, row["flow"], row.get("flow_valid")))
+    errors: dict[str, Outcome] = dict(flow_errors(flow, row["flow"], row["flow_valid"]))
     if errors["epe"] == math.inf:
         errors["epe"] = NoScore(State.ERROR, f"{flow.label}: it is not finite at some pixels that have a true flow")
     return errors
@@ -75,8 +75,8 @@ def _score_depth(row: Row, output: Output) -> Result:
 
 def _score_tracks(row: Row, output: Output) -> Result:
     """Positions and visibility each cost only the scores that need them."""
-    size = row["height"], row["width"]
-    true_tracks, true_visible = _on_tap_vid_grid(np.asarray(row["tracks"]), size), np.asarray(row["tracks_visible"])
+    true_tracks = _on_tap_vid_grid(np.asarray(row["tracks"]), _picture_size(row))
+    true_visible = np.asarray(row["tracks_visible"])
     tracks = _read_part(output, "tracks", partial(_read_tracks, row, output, true_tracks.shape))
     visible = _read_part(output, "tracks_visible", partial(_read_visibility, row, output, true_visible.shape))
     scores: dict[str, Outcome] = dict(
@@ -107,7 +107,7 @@ def _read_part(output: Output, name: str, read: Callable[[], np.ndarray]) -> np.
 def _read_tracks(row: Row, output: Output, shape: tuple[int, ...]) -> np.ndarray:
     tracks = Prediction(row, output, "tracks", 3)
     tracks.require_shape(shape)
-    return _on_tap_vid_grid(tracks.read_all(), _tracks_grid(row, output) or (row["height"], row["width"]))
+    return _on_tap_vid_grid(tracks.read_all(), _tracks_grid(row, output) or _picture_size(row))
 
 
 def _tracks_grid(row: Row, output: Output) -> Size | None:
@@ -119,8 +119,16 @@ def _tracks_grid(row: Row, output: Output) -> Size | None:
         if not (0 < height < math.inf and 0 < width < math.inf):
             raise grid.fault(f"({height}, {width}) is no height and width")
         return height, width
-    tracks = output["tracks"]
+    return _stated_grid(output["tracks"])
+
+
+def _stated_grid(tracks: object) -> Size | None:
     return tracks.meaning.grid.hw if isinstance(tracks, LazyArray) and tracks.meaning else None
+
+
+def _picture_size(row: Row) -> Size:
+    """A lazy array of tracks knows it, so that cases need not be loaded with their height and width."""
+    return _stated_grid(row["tracks"]) or (row["height"], row["width"])
 
 
 def _read_visibility(row: Row, output: Output, shape: tuple[int, ...]) -> np.ndarray:
@@ -138,19 +146,20 @@ class _Task(NamedTuple):
     """Metrics that are measured together."""
 
     metrics: tuple[str, ...]
-    columns: tuple[str, ...]  # the first is the ground truth
+    columns: tuple[str, ...]  # without one of these, there is no score
     measure: Callable[[Row, Output], Result]
+    optional_columns: tuple[str, ...] = ()
 
     def score(self, row: Row, output: Output) -> Result:
-        if row.get(self.columns[0]) is None:
-            return NoScore(State.NOT_APPLICABLE, f"the case has no true {self.columns[0]}")
+        if lacking := [column for column in self.columns if row.get(column) is None]:
+            return NoScore(State.NOT_APPLICABLE, f"the case has no {lacking[0]}")
         return self.measure(row, output)
 
 
 _TASKS = (
     _Task(FLOW_METRICS, ("flow", "flow_valid"), _score_flow),
     _Task(DEPTH_METRICS, ("depth",), _score_depth),
-    _Task(TRACK_METRICS, ("tracks", "tracks_visible", "track_queries", "height", "width"), _score_tracks),
+    _Task(TRACK_METRICS, ("tracks", "tracks_visible", "track_queries"), _score_tracks, ("height", "width")),
 )
 
 
@@ -160,7 +169,8 @@ class GroundTruthScorer(Scorer):
     metrics = tuple(metric for task in _TASKS for metric in task.metrics)
 
     def columns(self, metrics: Sequence[str]) -> set[str]:
-        return {column for task in _TASKS if set(task.metrics) & set(metrics) for column in task.columns}
+        tasks = [task for task in _TASKS if set(task.metrics) & set(metrics)]
+        return {column for task in tasks for column in (*task.columns, *task.optional_columns)}
 
     def paths(self, folder: Path, case: str) -> list[Path]:
         return spellings(folder, case, ARCHIVE_SUFFIX)
