@@ -178,3 +178,11 @@ def test_through_score_with_only_some_columns(root, row, output, tmp_path):
     )
     for outputs in (tmp_path, lambda _: output):
         assert datasets4d.score(outputs, cases).loc["a"].drop("reason").to_dict() == expected(row, output)
+
+
+def test_true_depth_is_downloaded_once(root, output, hub):
+    row = first(hub.publish(root), "synthetic")
+    hub.reset()
+    outcomes = scored(row, output, ["abs_rel", "delta1"])
+    assert hub.reset()["bytes"] < 1.5 * (root / "synthetic/a/depth.h5").stat().st_size
+    assert outcomes == approx(published.depth_errors(output["depth"], row["depth"][:]))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from datasets4d.runtime.errors import DataError
 class Npy(FrameFormat):
     name = "npy"
 
-    def write(self, path: Path, values: np.ndarray) -> Reference:
-        """Write an array of at least one axis. A view is copied a frame at a time."""
+    def write(self, path: Path, values: Any) -> Reference:
+        """Write an array of at least one axis. A view or a lazy array is copied a frame at a time."""
         header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
         with path.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)
             start = file.tell()
-            for part in [values] if values.flags.c_contiguous or values.ndim == 1 else values:
+            is_one_piece = values.ndim == 1 or (isinstance(values, np.ndarray) and values.flags.c_contiguous)
+            for part in [values] if is_one_piece else values:
                 file.write(np.ascontiguousarray(part).data)
         stored = {"shape": values.shape, "dtype": dtype_name(values.dtype), "offsets": [start]}
         return self.reference(str(path.parent), path.name, size=start + values.nbytes, **stored)

@@ -100,10 +100,10 @@ def as_numpy(values: Any) -> np.ndarray:
     return converted
 
 
-def store(values: np.ndarray, meaning: Meaning | None) -> LazyArray:
+def store(values: np.ndarray | LazyArray, meaning: Meaning | None) -> LazyArray:
     """A copy of the values that takes little memory."""
     if values.nbytes <= INLINE_BYTES:
-        return LazyArray(INLINE.holding(values), meaning)
+        return LazyArray(INLINE.holding(np.asarray(values)), meaning)
     limits.check_array("the array", values.shape, values.dtype)
     try:
         file = ScratchFile.new(".npy")

@@ -52,6 +52,8 @@ def depth_errors(
         raise ValueError(f"true_depth must have the shape (T, H, W), not {true_depth.shape}")
     require_shape("depth", depth.shape, true_depth.shape)
     valid = mask_frames("valid", valid, true_depth.shape)
+    for frames in filter(None, (depth, true_depth, valid)):
+        frames.fetch()
     farthest: list[float] = []  # of each frame. The first pass notes it, which saves one of its own
 
     def over_frames(function: Callable[..., np.ndarray]) -> Iterator[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from datasets4d.formats.base import StreamedFormat
 from datasets4d.formats.lazy import BLOCK_BYTES, LazyArray
-from datasets4d.formats.user_arrays import as_numpy
+from datasets4d.formats.user_arrays import as_numpy, store
 from datasets4d.kinds.resample import HALVES
 from datasets4d.runtime.jit import kernel
 from datasets4d.runtime.threads import cores, parallel_map, prefetch_map
@@ -32,6 +32,11 @@ class Frames:
     def frame_bytes(self) -> int:
         """The memory that reading one frame takes."""
         return math.prod(self.shape[1:]) * self._values.dtype.itemsize
+
+    def fetch(self) -> None:
+        """Copy an array on the Hub into a temporary file, so that several passes download it once."""
+        if isinstance(self._values, LazyArray) and self._values.remote:
+            self._values = store(self._values, None)
 
     def read(self, frames: range) -> np.ndarray:
         """Consecutive frames, which must not be changed."""
