@@ -67,7 +67,7 @@ def _skimage(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
 
 
 def _torchmetrics(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
-    pair = [torch.from_numpy(frame).permute(2, 0, 1)[None] / 255 for frame in (a, b)]  # channels last is faster
+    pair = [torch.from_numpy(frame[None]).permute(0, 3, 1, 2) / 255 for frame in (a, b)]  # channels last is faster
     functions = torch_image.peak_signal_noise_ratio, torch_image.structural_similarity_index_measure
     return tuple(float(function(*pair, data_range=1.0)) for function in functions)
 
