@@ -15,6 +15,7 @@ COMMANDS = {
     "show": "Draw one case as a contact sheet or a video.",
     "check": "Test a source against its format. The exit status is 1 on any fault.",
     "cache": "Show the frame cache, clear it, or fill it ahead of a run with the frames of a source.",
+    "download": "Put the files of some cases where the benchmark's own scorer reads them.",
     "build": "Write the hub package of whichever configs the sources hold.",
     "extract": "Compute ground-truth depth, flow and tracks from 4DCodeBench's synthetic worlds.",
     "score": "Score the outputs of one or more models, and print the report.",

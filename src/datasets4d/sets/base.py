@@ -7,6 +7,7 @@ from typing import Any
 
 from datasets4d.io import Source
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
+from datasets4d.sets.checkout import Checkout
 from datasets4d.sets.columns import Column, Preview
 from datasets4d.sets.findings import Findings
 
@@ -58,6 +59,13 @@ class CaseSet(ABC):
 
     def check_catalog(self, catalog: Catalog, rows: list[Row], findings: Findings) -> None:  # noqa: B027
         """Add what is wrong with the config as a whole."""
+
+    def checkout(self, catalog: Catalog) -> Checkout:
+        """The files of these cases, and where the set's own scorer reads them."""
+        raise ValueError(
+            f"{catalog.config!r} has no benchmark checkout to download into. To fetch some of its cases, pass "
+            "`cases` to datasets4d.load_dataset without streaming"
+        )
 
     def preview_frame(self, row: Row) -> int:
         """The frame that the previews show."""

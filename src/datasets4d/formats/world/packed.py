@@ -68,6 +68,11 @@ class PackedWorld:
             return group
         return NpzArchive(partial(self.open, name)) if self.has(name) else None
 
+    def children(self, folder: str) -> dict[str, bool]:
+        """The names in a group, or at the top for "", and whether each is a group itself."""
+        group = self._root.find(folder) if folder else self._root
+        return {name: isinstance(group.find(name), _Group) for name in group.names} if isinstance(group, _Group) else {}
+
     def archive_names(self, folder: str) -> list[str]:
         group = self._root.find(folder)
         return [without_suffix(name, ".npz") for name in group.names] if isinstance(group, _Group) else []

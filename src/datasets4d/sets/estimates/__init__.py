@@ -8,8 +8,10 @@ from datasets4d.io import Source
 from datasets4d.runtime.selection import as_list
 from datasets4d.sets.base import CaseSet
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
+from datasets4d.sets.checkout import Checkout
 from datasets4d.sets.estimates import checks, facts
 from datasets4d.sets.estimates.catalog import EstimatesCatalog
+from datasets4d.sets.estimates.checkout import benchmark_checkout
 from datasets4d.sets.estimates.columns import COLUMNS, PREVIEWS, STORED
 from datasets4d.sets.estimates.trees import find_cases
 from datasets4d.sets.estimates.video_repo import VideoRepo
@@ -53,6 +55,9 @@ class Estimates(CaseSet):
     def check_catalog(self, catalog: Catalog, rows: list[Row], findings: Findings) -> None:
         assert isinstance(catalog, EstimatesCatalog)
         checks.check_set(catalog, rows, findings)
+
+    def checkout(self, catalog: Catalog) -> Checkout:
+        return benchmark_checkout(catalog)
 
     def may_show(self, config: str, column: str, repo: Source) -> bool:
         """23 real videos may not be redistributed, and nothing marks them but their absence from the authors' repo."""

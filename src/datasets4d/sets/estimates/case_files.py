@@ -50,14 +50,15 @@ class Described:
         return {name: self.layout.values[key] for name, key in found.items() if key in self.layout.values}
 
 
-def _require_one(place: Place) -> None:
+def require_one(place: Place) -> None:
+    """Refuse one of two files whose paths differ only in case."""
     if isinstance(place, AmbiguousPlace):
         raise differ_only_in_case(place.source, (place.path, place.other))
 
 
 def describe(name: str, place: Place) -> Described:
     """Read the headers of the file that has this name in `FILES`, or find them in a cache."""
-    _require_one(place)
+    require_one(place)
     format = PACKED_VIDEO if name == VIDEO and is_packed(place.path) else format_for_path(place.path)
     with place.source.open(place.path, place.size) as file:
         layout = format.describe(file)
@@ -120,7 +121,7 @@ class CaseFiles:
 
     def camera_reference(self, column: str, place: Place) -> Reference | None:
         """The reference of `c2w` or `intrinsics` in a world, which is not opened for it. None without a timeline."""
-        _require_one(place)
+        require_one(place)
         if (frames := self.get("T")) is None:
             return None
         meaning, size = COLUMNS[column].meaning, (self.get("H"), self.get("W"))

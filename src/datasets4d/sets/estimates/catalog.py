@@ -107,7 +107,8 @@ class EstimatesCatalog(Catalog):
     def _is_optional(self, place: Place) -> bool:
         return self.videos is not None and self.videos.holds(place)
 
-    def _usable_places(self, case: str) -> dict[str, Place]:
+    def usable_places(self, case: str) -> dict[str, Place]:
+        """A case's files by name, without those that the video repo cannot give."""
         videos = self.videos
         places = self.places[case].items()
         usable = {
@@ -120,7 +121,7 @@ class EstimatesCatalog(Catalog):
 
     def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
         for case in cases:
-            places = self._usable_places(case)
+            places = self.usable_places(case)
             yield from (partial(self._prefetch, file, places[file]) for file in self._needed_files(places))
             if "metadata" not in self.columns:  # a scalar may need one more file
                 yield partial(self._row, case)
@@ -136,7 +137,7 @@ class EstimatesCatalog(Catalog):
 
     def _row(self, case: str) -> Row:
         """One case's row, with as many of the video repo's files as can be read and agree with the others."""
-        places = self._usable_places(case)
+        places = self.usable_places(case)
         if not case.isascii() and _UNDECODED.search(case):
             raise DataError(f"{self.sources[0]}: the name of the case {case} is not UTF-8 text. Rename its files")
         try:

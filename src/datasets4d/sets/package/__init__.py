@@ -3,6 +3,7 @@
 from datasets4d.io import Source
 from datasets4d.sets.base import CaseSet
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
+from datasets4d.sets.checkout import Checkout
 from datasets4d.sets.findings import Findings
 from datasets4d.sets.package.catalog import PackageCatalog
 from datasets4d.sets.package.index import read_index
@@ -26,6 +27,9 @@ class Package(CaseSet):
                 f"{source} is a hub package, so its files are settled: give extra sources and names to `build`"
             )
         return PackageCatalog(config, self, source, options)
+
+    def checkout(self, catalog: Catalog) -> Checkout:
+        return self.upstream.checkout(catalog)
 
     def check_row(self, config: str, row: Row, findings: Findings) -> None:
         self.upstream.check_row(config, row, findings)
