@@ -102,7 +102,7 @@ def test_an_infinite_psnr_is_a_score():
     result = report(tables, ROWS)
     got = overall(result)[["micro", "micro_low", "micro_high", "micro_best", "scored"]]
     assert got.iloc[0].tolist() == [np.inf, 20, np.inf, True, 4] and 30 < got["micro_low"].iloc[1] < 31.5
-    assert r"\textbf{$\infty$} [20.00, $\infty$]" in result.to_latex() and "**∞**" in result.to_markdown()
+    assert r"\textbf{\boldmath$\infty$} [20.00, $\infty$]" in result.to_latex() and "**∞**" in result.to_markdown()
     assert overall(report(scores(dynamic_iou=[np.inf, 1]), ROWS[:2]))["micro"].item() == 0.5
 
 

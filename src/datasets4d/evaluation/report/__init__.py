@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from datasets4d.evaluation.report.cases import read_cases
-from datasets4d.evaluation.report.comparison import Comparison, Report
+from datasets4d.evaluation.report.cases import LAYERS, read_cases
+from datasets4d.evaluation.report.comparison import Comparison, Group, Report
 from datasets4d.evaluation.report.directions import METRICS, Metric
 from datasets4d.evaluation.report.means import Resampling
 from datasets4d.evaluation.report.missing import settle
@@ -12,6 +12,8 @@ from datasets4d.evaluation.report.summary import Results
 from datasets4d.evaluation.report.tables import holds_tables, read_plain, read_tables
 from datasets4d.runtime.errors import unknown
 from datasets4d.runtime.selection import as_list
+
+__all__ = ["LAYERS", "Comparison", "Group", "Report", "report"]
 
 UNNAMED_MODEL = "model"
 

@@ -62,7 +62,7 @@ def read_cases(datasets: Any, by: Sequence[str] | None) -> Cases:
     for column in LAYERS if by is None else [column for column in by if column not in layers]:
         if by is not None and column not in columns:
             raise unknown("column", column, columns)
-        layer = _layer(_family(row) if column == FAMILY else row.get(column) for row in rows)
+        layer = _layer(list(map(_family, rows)) if column == FAMILY else [row.get(column) for row in rows])
         if by is not None or layer.values not in ([], [None]):
             layers[column] = layer
 

@@ -85,7 +85,7 @@ def _model_row(
     for record, places in zip(records, decimals):
         cell = markup.number(record[mean], places)
         if record[f"{mean}_best"]:
-            cell = markup.best.format(cell)
+            cell = markup.mark_best(cell)
         low, high = record[f"{mean}_low"], record[f"{mean}_high"]
         if options.intervals and not np.isnan(low):
             cell += f" [{markup.number(low, places)}, {markup.number(high, places)}]"

@@ -31,6 +31,10 @@ class Markup(ABC):
     def table(self, header: Cells, blocks: Sequence[Sequence[Cells]], labels: int, notes: Sequence[str]) -> str:
         """The whole table, whose first `labels` columns hold names."""
 
+    def mark_best(self, number: str) -> str:
+        """The best value, set apart."""
+        return self.best.format(number)
+
     def number(self, value: float, decimals: int) -> str:
         """A number, or a dash for NaN."""
         if math.isnan(value):
@@ -90,6 +94,9 @@ class Latex(Markup):
         }
     )
     _LIGATURE = re.compile(r"([-,])(?=\1)")  # two hyphens would become a dash, and two commas a quote
+
+    def mark_best(self, number: str) -> str:
+        return super().mark_best(rf"\boldmath{number}" if "$" in number else number)
 
     def escape(self, text: object) -> str:
         escaped = self._LIGATURE.sub(r"\1{}", printable(text).translate(self._REPLACEMENTS))

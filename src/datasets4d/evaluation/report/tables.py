@@ -1,6 +1,6 @@
 """Reading a model's scores: `score`'s tables, also after a CSV file or made by hand, and plain mappings."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -128,30 +128,27 @@ def _add_table(scores: ModelScores, table: pd.DataFrame, cases: Cases) -> None:
 
 def _places(table: pd.DataFrame, cases: Cases) -> np.ndarray:
     """(rows,) int: the case of each of the table's rows."""
-    names: list[Any] = [str(name) for name in cases.names]
+    known: list[Any] = list(map(str, cases.names))
     given = table["case"].tolist()
     if pd.api.types.is_numeric_dtype(table["case"]):  # `read_csv` makes 7 of "007"
-        names = pd.to_numeric(pd.Series(names, dtype=object), errors="coerce").tolist()
+        known = pd.to_numeric(pd.Series(known, dtype=object), errors="coerce").tolist()
     else:
-        given = [str(name) for name in given]
-    places_by_name = defaultdict(list)
-    for place, name in enumerate(names):
-        places_by_name[name].append(place)
+        given = list(map(str, given))
+    if strays := set(given).difference(known):
+        raise unknown("case", min(strays), map(str, cases.names))
+    if "config" in table:
+        known, given = list(zip(cases.set_names, known)), list(zip(table["config"].tolist(), given))
+        if strays := set(given).difference(known):
+            (set_name, case), sets = strays.pop(), ", ".join(dict.fromkeys(cases.set_names))
+            raise ValueError(f"There is no case {case!r} in a set {set_name!r}. The sets are: {sets}")
 
-    places = []
-    for name, set_name in zip(given, table["config"].tolist() if "config" in table else [None] * len(table)):
-        found = places_by_name.get(name, [])
-        if not found:
-            raise unknown("case", name, map(str, cases.names))
-        if isinstance(set_name, str):
-            found = [place for place in found if cases.set_names[place] == set_name]
-            if not found:
-                sets = ", ".join(dict.fromkeys(cases.set_names))
-                raise ValueError(f"There is no case {name!r} in a set {set_name!r}. The sets are: {sets}")
-        if len(found) > 1:
-            raise ValueError(f"Several cases are called {name!r}. Give the tables by set: {{model: {{set: table}}}}")
-        places.append(found[0])
-    return np.array(places, int)
+    places = dict(zip(known, range(len(known))))
+    if len(places) < len(known):
+        counts = Counter(known)
+        for key in given:
+            if counts[key] > 1:
+                raise ValueError(f"Several cases are called {key!r}. Give the tables by set: {{model: {{set: table}}}}")
+    return np.fromiter(map(places.get, given), int, len(given))
 
 
 def _read_cells(table: pd.DataFrame, metric: str) -> tuple[np.ndarray, dict[int, NoScore]] | None:
