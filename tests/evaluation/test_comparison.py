@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from datasets4d import report
+from datasets4d.evaluation.report.directions import METRICS, Metric
+from datasets4d.evaluation.scorers.registry import Scorers
 from tests.samples import stream
 
 NAN = float("nan")
@@ -200,3 +202,8 @@ def test_a_table_made_by_hand():
 def test_what_is_refused(table, options, message):
     with pytest.raises(ValueError, match=message):
         report({"m": table}, ROWS, **options)
+
+
+def test_every_scorers_metric_has_a_direction():
+    assert [name for name in Scorers().metrics() if METRICS.get(name, Metric()).higher_is_better is None] == []
+    assert all(METRICS[name].worst is not None for name in Scorers().of("real").all_metrics)

@@ -24,8 +24,8 @@ METRICS = {
     **dict.fromkeys(["interpenetration", "mesh_watertight", "mesh_manifold"], _SIMILARITY),
     **dict.fromkeys(["mesh_clean_faces", "mesh_no_self_intersection"], _SIMILARITY),
     # Against the synthetic ground truth
-    **dict.fromkeys(["epe", "abs_rel"], _LOWER),
-    **dict.fromkeys(["average_jaccard", "average_pts_within_thresh", "occlusion_accuracy"], _HIGHER),
+    **dict.fromkeys(["epe", "outliers", "abs_rel"], _LOWER),
+    **dict.fromkeys(["delta1", "average_jaccard", "average_pts_within_thresh", "occlusion_accuracy"], _HIGHER),
     # geo4d
     **dict.fromkeys(["psnr", "ssim"], _HIGHER),
     **dict.fromkeys(["rotation_error", "translation_error", "ate", "rpe_translation", "rpe_rotation"], _LOWER),
