@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -83,7 +84,7 @@ def write_material(folder: Path, name: str, positions: np.ndarray, ids: list[int
     )
 
 
-def write_video(folder: Path, images: Iterable[np.ndarray], *, height: int, width: int, fps: int) -> None:
+def write_video(folder: Path, images: Iterable[np.ndarray], *, height: int, width: int, fps: int | Fraction) -> None:
     """`render.mp4` from RGB images (H, W, 3) uint8."""
     with av.open(str(folder / "render.mp4"), "w") as video:
         stream = video.add_stream("libx264", rate=fps, options={"crf": "18", "preset": "veryfast", "threads": "1"})
