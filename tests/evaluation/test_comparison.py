@@ -173,6 +173,12 @@ def test_a_table_that_went_through_csv(names, index_name, options):
     assert report(saved, rows).to_csv() == report(table, rows).to_csv()
 
 
+def test_a_table_saved_by_a_spreadsheet():
+    text = "Case, Depth Error ,Reason,\na,0.5,,\n,,,\nb,, depth_error: excluded: transparent,\nc,,,\n"
+    got = overall(report(pd.read_csv(io.StringIO(text)), ROWS[:3]))
+    assert got["micro"].to_dict() == {("model", "Depth Error"): 1.25}
+
+
 def test_a_table_made_by_hand():
     table = pd.DataFrame({"case": list("dcba"), "notes": "fine", "dynamic_iou": [0.9, "error", "excluded", " 0.6"]})
     assert overall(report(table, ROWS))["micro"].to_dict() == {("model", "dynamic_iou"): 0.5}

@@ -5,7 +5,7 @@ from typing import Any
 
 from datasets4d.evaluation.report.cases import LAYERS, read_cases
 from datasets4d.evaluation.report.comparison import Comparison, Group, Report
-from datasets4d.evaluation.report.directions import METRICS, Metric
+from datasets4d.evaluation.report.directions import metric_called
 from datasets4d.evaluation.report.means import Resampling
 from datasets4d.evaluation.report.missing import settle
 from datasets4d.evaluation.report.summary import Results
@@ -76,7 +76,7 @@ def report(
 
     present = list(dict.fromkeys(metric for model in models.values() for metric in model.columns))
     labels = _labels(metrics, present)
-    known = {name: METRICS.get(name, Metric()) for name in labels}
+    known = {name: metric_called(name) for name in labels}
     directions = {name: metric.higher_is_better for name, metric in known.items()}
     for name, higher in (higher_is_better or {}).items():
         if name not in present:

@@ -30,3 +30,13 @@ METRICS = {
     **dict.fromkeys(["psnr", "ssim"], _HIGHER),
     **dict.fromkeys(["rotation_error", "translation_error", "ate", "rpe_translation", "rpe_rotation"], _LOWER),
 }
+
+
+def plain_name(name: str) -> str:
+    """A column's name as `score` would write it: `Depth Error` is `depth_error`."""
+    return "_".join(name.lower().split())
+
+
+def metric_called(name: str) -> Metric:
+    """What is known of a metric, however its name is capitalised and spaced."""
+    return METRICS.get(plain_name(name), Metric())

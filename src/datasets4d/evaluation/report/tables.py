@@ -10,13 +10,15 @@ import pandas as pd
 
 from datasets4d.evaluation.outcomes import REASON, NoScore, State, read_reasons
 from datasets4d.evaluation.report.cases import Cases
-from datasets4d.evaluation.report.directions import METRICS
+from datasets4d.evaluation.report.directions import METRICS, plain_name
 from datasets4d.runtime.errors import unknown
 from datasets4d.runtime.text import printable
 
 STATES = list(State)
 NO_STATE = -1
-_SAVED_INDEX = "Unnamed: 0"  # what `read_csv` calls an index that had no name
+_NOT_METRICS = ["case", "config", REASON]
+_UNNAMED = r"Unnamed: \d+"  # what `read_csv` calls a column without a name
+_SAVED_INDEX = "Unnamed: 0"
 _EMPTY_SUBMISSION = "submission_empty"  # the benchmark calls it uncomputable, though the fault is the model's
 
 
@@ -88,7 +90,7 @@ def _tidy(table: Any, set_name: str | None) -> pd.DataFrame:
         table = table.to_frame("score" if table.name is None else table.name)
     if not isinstance(table, pd.DataFrame):
         raise ValueError(f"They must be DataFrames, as `score` gives them, and one is a {type(table).__name__}")
-    table = table.rename(columns=str)
+    table = table.rename(columns=_column_name)
     if table.columns.has_duplicates:
         raise ValueError(f"Two columns are called {table.columns[table.columns.duplicated()][0]!r}")
     index = table.index
@@ -96,11 +98,17 @@ def _tidy(table: Any, set_name: str | None) -> pd.DataFrame:
         table = table.assign(config=index.get_level_values(-2), case=index.get_level_values(-1))
     elif "case" not in table:
         table = table.assign(case=table.get(_SAVED_INDEX, index))
-    elif _SAVED_INDEX in table and not pd.api.types.is_numeric_dtype(table[_SAVED_INDEX]):
+    elif _SAVED_INDEX in table and "config" not in table and not pd.api.types.is_numeric_dtype(table[_SAVED_INDEX]):
         table = table.rename(columns={_SAVED_INDEX: "config"})
+    table = table.loc[:, ~table.columns.str.fullmatch(_UNNAMED)].dropna(how="all")  # a spreadsheet's empty cells
     if set_name is not None:
         table = table.assign(config=set_name)
-    return table.drop(columns=_SAVED_INDEX, errors="ignore").reset_index(drop=True)
+    return table.reset_index(drop=True)
+
+
+def _column_name(given: object) -> str:
+    name = str(given).strip()
+    return name.lower() if name.lower() in _NOT_METRICS else name
 
 
 def _add_table(scores: ModelScores, table: pd.DataFrame, cases: Cases) -> None:
@@ -110,7 +118,7 @@ def _add_table(scores: ModelScores, table: pd.DataFrame, cases: Cases) -> None:
     reasons = table[REASON].fillna("").tolist() if REASON in table else [""] * len(table)
     parsed = {cell: _parse_reasons(str(cell)) for cell in set(reasons)}
 
-    for metric in table.columns.drop(["case", "config", REASON], errors="ignore"):
+    for metric in table.columns.drop(_NOT_METRICS, errors="ignore"):
         if (cells := _read_cells(table, metric)) is None:
             continue
         values, stated = cells
@@ -119,9 +127,10 @@ def _add_table(scores: ModelScores, table: pd.DataFrame, cases: Cases) -> None:
         if repeated[places].any():
             raise ValueError(f"The case {cases.names[places[repeated[places]][0]]!r} has two rows of {metric!r}")
         column.values[places] = values
+        name_in_reasons = plain_name(metric)
         for row in np.flatnonzero(np.isnan(values)).tolist():
             by_metric = parsed[reasons[row]]
-            if reason := by_metric.get(metric) or stated.get(row) or by_metric.get(None):
+            if reason := by_metric.get(name_in_reasons) or stated.get(row) or by_metric.get(None):
                 column.states[places[row]] = STATES.index(reason.state)
                 column.is_empty_submission[places[row]] = reason.cause.startswith(_EMPTY_SUBMISSION)
 
@@ -135,7 +144,8 @@ def _places(table: pd.DataFrame, cases: Cases) -> np.ndarray:
     else:
         given = list(map(str, given))
     if strays := set(given).difference(known):
-        raise unknown("case", min(strays), map(str, cases.names))
+        error = unknown("case", min(strays), map(str, cases.names))
+        raise ValueError(f"{error}. A table names its cases in its index, or in a column `case`")
     if "config" in table:
         known, given = list(zip(cases.set_names, known)), list(zip(table["config"].tolist(), given))
         if strays := set(given).difference(known):
@@ -167,7 +177,7 @@ def _read_cells(table: pd.DataFrame, metric: str) -> tuple[np.ndarray, dict[int,
                 stated[row] = NoScore(State(text), "")
             elif text:
                 faulty.append(row)
-    if faulty and metric not in METRICS and not stated and np.isnan(values).all():
+    if faulty and plain_name(metric) not in METRICS and not stated and np.isnan(values).all():
         return None
     if faulty:
         case, cell = table["case"][faulty[0]], cells[faulty[0]]
@@ -180,7 +190,8 @@ def _parse_reasons(cell: str) -> dict[str | None, NoScore]:
     reasons: dict[str | None, NoScore] = {}
     for line in filter(str.strip, cell.splitlines()):
         try:
-            reasons.update(read_reasons(line if line.count(": ") > 1 else f"{line.rstrip(': ')}: ").items())
+            with_cause = line if line.count(": ") > 1 else f"{line.rstrip(': ')}: "
+            reasons |= {plain_name(metric): reason for metric, reason in read_reasons(with_cause).items()}
         except ValueError:
             state, _, cause = (part.strip() for part in line.partition(":"))
             reasons[None] = NoScore(State(state), cause) if state in STATES else NoScore(State.ERROR, line)
