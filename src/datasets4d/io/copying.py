@@ -15,7 +15,7 @@ from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import prefetch_map
 
 PIECE_BYTES = 8 << 20  # one request, and the most that an interruption loses of each
-PIECES_AHEAD = 3  # of a remote file, so that one large file uses several connections
+PIECES_AHEAD = 2  # of a remote file, so that one large file uses several connections
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,9 @@ class Original:
                 raise DataError(f"{file.name}: the file has {content.size:,} bytes, and is listed with {self.size():,}")
             # What an earlier run left may be damaged, so a resumed copy gets a second try from the start.
             for start in dict.fromkeys([self._bytes_in(partial), 0]):
-                _append(content, partial, start, progress)
-                with LocalFile(str(partial)) as copy:
-                    if listed is None or listed.digest_of(copy) == listed.digest:
-                        return partial
+                digest = _append(content, partial, start, progress, hashed=listed is not None)
+                if listed is None or digest == listed.digest:
+                    return partial
             partial.unlink()
             advice = "" if file.remote else ". Delete this damaged download, and run the command again"
             raise DataError(f"{file.name}: its bytes do not have the hash that the repo lists{advice}")
@@ -101,16 +100,22 @@ def _spans(start: int, size: int) -> list[tuple[int, int]]:
     return [(at, min(at + PIECE_BYTES, size)) for at in range(start, size, PIECE_BYTES)]
 
 
-def _append(file: File, partial: Path, start: int, progress: Progress) -> None:
+def _append(file: File, partial: Path, start: int, progress: Progress, *, hashed: bool) -> str | None:
+    """Write the file's bytes from `start` on. Returns the whole copy's SHA-256, which is taken as pieces arrive."""
     spans = _spans(start, file.size)
     depth = PIECES_AHEAD if file.remote and len(spans) > 1 else 0
     pieces = prefetch_map(lambda span: file.read(*span), spans, depth)
-    with partial.open("ab") as out, closing(pieces):  # type: ignore[type-var]
+    with partial.open("a+b") as out, closing(pieces):  # type: ignore[type-var]
         out.truncate(start)
+        out.seek(0)
+        state = hashlib.file_digest(out, "sha256") if hashed else None
         for piece in pieces:
             out.write(piece)
             out.flush()
+            if state:
+                state.update(piece)
             progress(len(piece))
+    return state.hexdigest() if state else None
 
 
 def is_taken(path: Path) -> bool:
