@@ -8,6 +8,7 @@ import os
 import shutil
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -50,6 +51,7 @@ class _Region:
 class _Spill:
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile(dir=temporary_folder(), buffering=0)  # noqa: SIM115  (it lives with self)
+        weakref.finalize(self, self.file.close).atexit = False  # a thread may still be reading at exit
         self.room = min(MOST_BYTES, int(DISK_SHARE * shutil.disk_usage(temporary_folder()).free))
         self._regions: dict[Hashable, _Region] = {}
         self._end, self._lock = 0, threading.Lock()
@@ -60,10 +62,6 @@ class _Spill:
             if file.identity not in self._regions:
                 self._regions[file.identity], self._end = _Region(self._end), self._end + size
             return self._regions[file.identity]
-
-    def __del__(self) -> None:
-        with suppress(AttributeError):
-            self.file.close()
 
 
 @PerProcess
