@@ -10,6 +10,7 @@ from datasets4d.formats.world.camera import NEAR
 
 # nvdiffrast holds 2^24 triangles after clipping, and clipping can make eight records of one.
 BATCH = 1 << 21
+_SHALLOW = 8  # a ratio of depths within which a near plane at the nearest vertex costs at most three bits
 
 
 class TensorRasteriser:
@@ -27,7 +28,7 @@ class TensorRasteriser:
         for first in range(0, len(faces), BATCH):
             batch = faces[first : first + BATCH]
             # A fixed-point depth buffer resolves in proportion to its near plane, so that goes as far out as it can.
-            near = max(NEAR, 0.9 * _least_depth(corners(projected, batch), height, width))
+            near = max(NEAR, 0.9 * _least_depth(projected, batch, height, width))
             if math.isinf(near):
                 continue
             positions = clip_positions(projected, near, height, width)[None]
@@ -57,8 +58,12 @@ def clip_positions(projected: Tensor, near: float, height: int, width: int) -> T
     return torch.stack([2 * x / width - z, 2 * y / height - z, z - 2 * near, z], dim=1).float()
 
 
-def _least_depth(triangles: Tensor, height: int, width: int) -> float:
-    """A depth that nothing in view is nearer than; inf when nothing is in view."""
+def _least_depth(projected: Tensor, faces: Tensor, height: int, width: int) -> float:
+    """A depth that nothing in view is nearer than. It may be inf when nothing is in view."""
+    nearest, farthest = torch.stack(projected[:, 2].aminmax()).tolist()
+    if 0 < farthest <= _SHALLOW * nearest:  # as moving objects usually are: this spares a third of a frame's operations
+        return nearest
+    triangles = corners(projected, faces)
     # A floor passes behind the camera, yet is far away wherever it is seen. The inverse depth of its plane is
     # linear in the pixel, so it peaks at a corner of the image.
     lines, volume = edge_lines(triangles)
