@@ -62,8 +62,9 @@ def test_python_examples_run(page, demo, package, hub, tmp_path, request):
         assert run_python("-c", start + code, cwd=ROOT, env=request.getfixturevalue("datasets36"))
 
 
-def test_the_commands_of_the_manual_run(demo, tmp_path):
+@pytest.mark.parametrize("page", ["publishing.md", "showing.md"])
+def test_the_commands_of_the_manual_run(page, demo, tmp_path):
     (tmp_path / "sample").symlink_to(demo)
-    for line in examples(ROOT / "docs/publishing.md", "sh")[0].splitlines():
+    for line in examples(ROOT / "docs" / page, "sh")[0].splitlines():
         done = subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0 and done.stdout, done.stderr
