@@ -18,6 +18,7 @@ from datasets4d.formats.layout import Layout, StoredArray
 from datasets4d.kinds.maps import FLOW
 from datasets4d.sets import registry as sets
 from datasets4d.sets.base import CaseSet
+from datasets4d.sets.card import CardText
 from datasets4d.sets.catalog import Catalog
 from datasets4d.sets.columns import CASE, Column, Preview, array_column, by_name
 from tests.samples import CONFIGS, assert_same, first, run_python
@@ -99,7 +100,7 @@ class ToyCatalog(Catalog):
 
 
 class Toy(CaseSet):
-    name, configs, card_text = "toy", ("toy",), "### Toy cases\n\n{columns}"
+    name, configs, card = "toy", ("toy",), CardText("Toy cases", {"toy": "Motion"})
     columns = by_name(CASE, array_column("motion", FLOW, "float32", "How it moves"))
     previews = (Preview("preview_motion", "The first step", ("motion",)),)
 

@@ -14,7 +14,9 @@ from datasets4d.hf.schemas import as_table, stored_features
 from datasets4d.io import Folder, Source
 from datasets4d.io.atomic import PARTIAL, replacing
 from datasets4d.io.locks import sole_holder
-from datasets4d.publish.card import Contents, package_card
+from datasets4d.publish.card import LICENCE_HEADING, licence_file, package_card
+from datasets4d.publish.card_header import LICENCE_FILE
+from datasets4d.publish.contents import Contents
 from datasets4d.publish.copies import Copy, require_unchanged
 from datasets4d.publish.rows import PackageRows
 from datasets4d.runtime.errors import DataError
@@ -70,26 +72,24 @@ def _write_package(
     catalogs = list(_catalogs(sources, configs, options))
     _require_ours(out, sources, [catalog.config for catalog in catalogs])
     index = {catalog.config: _write_config(out, catalog, local) for catalog in catalogs}
-    contents = {config: _contents(out, parts) for config, parts in index.items()}
-    repos = [source.repo.uri if isinstance(source, Copy) else source.uri for source in sources]
-    card = package_card(contents, repos, local=local)
+    contents = [Contents.read(out, config, list(parts)) for config, parts in index.items()]
     require_unchanged(sources)
     for source in sources:
         if isinstance(source, Copy):
             source.require_sidecars()
-    with replacing(out / "README.md") as readme, replacing(out / INDEX) as listing:
-        readme.write_text(card, "utf-8")
+    with (
+        replacing(out / "README.md") as readme,
+        replacing(out / LICENCE_FILE) as terms,
+        replacing(out / INDEX) as listing,
+    ):
+        readme.write_text(package_card(contents, local=local), "utf-8")
+        terms.write_text(licence_file(contents), "utf-8")
         listing.write_text(json.dumps({"version": INDEX_VERSION, "configs": index}, ensure_ascii=False), "utf-8")
     current = {path for parts in index.values() for path in parts}
     for path in _files(out):
         if (_PART.fullmatch(path) and path not in current) or PARTIAL.fullmatch(path.rpartition("/")[2]):
             (out / path).unlink()
-    return {config: own.cases for config, own in contents.items()}
-
-
-def _contents(out: Path, parts: Parts) -> Contents:
-    cases = sum(len(group) for groups in parts.values() for group in groups)
-    return Contents(list(parts), cases, sum((out / path).stat().st_size for path in parts))
+    return {own.config: own.cases for own in contents}
 
 
 def _files(out: Path) -> list[str]:
@@ -114,6 +114,8 @@ def _require_ours(out: Path, sources: Sequence[Source], configs: list[str]) -> N
         )
     if (out / "README.md").exists() and not (out / INDEX).exists():
         raise FileExistsError(f"{out}: it has a README.md and is not a hub package. Choose a new folder")
+    if (out / LICENCE_FILE).exists() and not (out / LICENCE_FILE).read_bytes().startswith(LICENCE_HEADING.encode()):
+        raise FileExistsError(f"{out}: it has a {LICENCE_FILE} of its own, which the package's would replace. Move it")
 
 
 def _catalogs(sources: Sequence[Source], configs: Sequence[str], options: LoadOptions) -> Iterator[Catalog]:

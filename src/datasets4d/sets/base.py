@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Any
 
 from datasets4d.io import Source
+from datasets4d.sets.card import CardText
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
 from datasets4d.sets.checkout import Checkout
 from datasets4d.sets.columns import Column, Preview
@@ -29,7 +30,7 @@ class CaseSet(ABC):
     previews: tuple[Preview, ...] = ()
     tasks: Mapping[str, Task] = {}  # of each config that can be scored
     repo: str = ""  # where its authors publish it
-    card_text: str = ""  # its section of the dataset card, in Markdown, with `{columns}` for the table
+    card: CardText
     rows_per_part = 100  # in one Parquet file of a hub package, which is also what an interrupted build does again
     takes_extra_sources = False
     takes_rewrite = False

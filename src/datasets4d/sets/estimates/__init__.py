@@ -10,6 +10,7 @@ from datasets4d.sets.base import CaseSet
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
 from datasets4d.sets.checkout import Checkout
 from datasets4d.sets.estimates import checks, facts
+from datasets4d.sets.estimates.card import CARD
 from datasets4d.sets.estimates.catalog import EstimatesCatalog
 from datasets4d.sets.estimates.checkout import benchmark_checkout
 from datasets4d.sets.estimates.columns import COLUMNS, PREVIEWS, STORED
@@ -25,7 +26,7 @@ class Estimates(CaseSet):
     previews = PREVIEWS
     tasks = facts.TASKS
     repo = facts.REPO
-    card_text = facts.CARD_TEXT
+    card = CARD
     rows_per_part = 10
     takes_extra_sources = True
 

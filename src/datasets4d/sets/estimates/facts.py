@@ -15,17 +15,3 @@ TRANSPARENT = (
     "wisa_80k_46_wooden_pestle_crushing",
 )
 MOST_FRAMES = 300  # the benchmark thins a longer video to at most this many
-
-CARD_TEXT = """\
-### `real` and `synthetic`
-
-Equal indices are the same instant in every column. A video of more than 300 frames is thinned by `stride`. The
-synthetic cases have flow, depth, tracks and the other ground truth only where its extracted files were among the
-package's sources.
-
-{columns}
-
-Six real cases show their main object behind a transparent surface, and the benchmark scores neither flow, tracks nor
-depth on them. The models can fail badly there. They have `transparent` set: `internet_01_purple_granular_sand`,
-`internet_19_fabric_laundry_tumbles`, `internet_22_viscous_honey_dripping`, `phys101_01_solid_object_dropped`,
-`wisa_80k_06_pouring_red_wine` and `wisa_80k_46_wooden_pestle_crushing`."""

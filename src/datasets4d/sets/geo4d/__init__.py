@@ -7,6 +7,7 @@ from datasets4d.sets.base import CaseSet, Task
 from datasets4d.sets.catalog import Catalog, LoadOptions, Row
 from datasets4d.sets.findings import Findings
 from datasets4d.sets.geo4d import facts
+from datasets4d.sets.geo4d.card import CARD
 from datasets4d.sets.geo4d.catalog import Geo4dCatalog
 from datasets4d.sets.geo4d.columns import COLUMNS, PREVIEWS
 from datasets4d.sets.geo4d.found import attempt
@@ -20,7 +21,7 @@ class Geo4d(CaseSet):
     previews = PREVIEWS
     tasks = dict.fromkeys(configs, Task.NOVEL_VIEW)
     repo = facts.REPO
-    card_text = facts.CARD_TEXT
+    card = CARD
     rows_per_part = 120
     takes_rewrite = True
 

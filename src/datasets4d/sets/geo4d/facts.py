@@ -28,11 +28,3 @@ FACTS = {
 }
 WITH_STANDARD_CONTROLS = ("dynpose", "spatialvid")
 PATTERNS = ("backward", "zigzag", "slowmo", "fastmo", "bullettime_early", "bullettime_mid", "bullettime_late")
-
-CARD_TEXT = """\
-### The five geo4d configs
-
-A case has a filmed target, a camera control, or neither. In CamXTime equal indices of source and target are different
-moments: compare `time` with `target_time`. A DyCheck pair holds the time ids that both cameras have.
-
-{columns}"""
