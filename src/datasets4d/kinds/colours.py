@@ -1,5 +1,7 @@
 """Flow, depth and masks as colours."""
 
+from functools import cache
+
 import numpy as np
 
 NOTHING = (38, 40, 46)  # where there is no value
@@ -17,15 +19,39 @@ def flow_scale(flow: np.ndarray) -> float:
     return float(f"{_finite(speed[speed > 0], [0.99])[0]:.2g}") or 1.0
 
 
-def flow_colours(flow: np.ndarray, scale: float, valid: np.ndarray | None = None) -> np.ndarray:
-    """(H, W, 2) flow as RGB: direction is hue, speed is saturation, and rest is white."""
+def _look_up(table: np.ndarray, entries: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The (H, W, 3) colours of (H, W) entries. The table's last colour is for the pixels that are not known."""
+    return table.take(np.where(known, entries, len(table) - 1), axis=0)
+
+
+@cache
+def _hue_table() -> np.ndarray:
+    """The colour of hue * 256 + saturation."""
     from PIL import Image  # only drawing needs it
 
-    known = np.isfinite(flow).all(-1) & (True if valid is None else valid)
-    u, v = np.where(known[..., None], flow, 0).astype(np.float32).transpose(2, 0, 1)
-    hsv = np.stack([np.arctan2(v, u) / (2 * np.pi) % 1, np.minimum(np.hypot(u, v) / scale, 1), np.ones_like(u)], -1)
-    picture = Image.frombytes("HSV", u.shape[::-1], (255 * hsv).astype(np.uint8).tobytes())
-    return np.where(known[..., None], np.asarray(picture.convert("RGB")), NOTHING).astype(np.uint8)
+    hue, saturation = np.indices((256, 256), np.uint8)
+    hsv = Image.frombytes("HSV", (256, 256), np.stack([hue, saturation, np.full_like(hue, 255)], -1).tobytes())
+    return np.vstack([np.asarray(hsv.convert("RGB")).reshape(-1, 3), NOTHING]).astype(np.uint8)
+
+
+@cache
+def _ramp_table() -> np.ndarray:
+    """256 colours from far to near."""
+    stops = np.linspace(0, 255, len(_RAMP))
+    ramp = np.stack([np.interp(np.arange(256), stops, channel) for channel in _RAMP.T], -1)
+    return np.vstack([ramp, NOTHING]).astype(np.uint8)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def flow_colours(flow: np.ndarray, scale: float, valid: np.ndarray | None = None) -> np.ndarray:
+    """(H, W, 2) flow as RGB: direction is hue, speed is saturation, and rest is white."""
+    u, v = flow[..., 0].astype(np.float32), flow[..., 1].astype(np.float32)
+    speed = np.sqrt(u * u + v * v)
+    turns = np.arctan2(v, u) / (2 * np.pi)
+    hue = (255 * (turns + (turns < 0))).astype(np.int32)
+    saturation = (255 * np.minimum(speed / scale, 1)).astype(np.int32)
+    known = np.isfinite(speed) if valid is None else np.isfinite(speed) & (valid != 0)
+    return _look_up(_hue_table(), hue * 256 + saturation, known)
 
 
 def flow_key(side: int) -> np.ndarray:
@@ -36,7 +62,7 @@ def flow_key(side: int) -> np.ndarray:
 
 def mask_colours(mask: np.ndarray) -> np.ndarray:
     """An (H, W) mask as RGB: light where it is not zero."""
-    return np.where(mask[..., None], (235, 235, 235), NOTHING).astype(np.uint8)
+    return np.array([NOTHING, (235, 235, 235)], np.uint8).take(mask != 0, axis=0)
 
 
 def inverse_depth(depth: np.ndarray) -> np.ndarray:
@@ -51,13 +77,11 @@ def near_range(near: np.ndarray) -> tuple[float, float]:
     return float(low), float(high if high > low else low + 1)
 
 
+@np.errstate(invalid="ignore")
 def near_colours(near: np.ndarray, low: float, high: float) -> np.ndarray:
     """(H, W) nearness as RGB, with near bright."""
-    known = np.isfinite(near)
-    stops = np.linspace(0, 255, len(_RAMP))
-    table = np.stack([np.interp(np.arange(256), stops, channel) for channel in _RAMP.T], -1)
-    level = (np.clip((np.where(known, near, low) - low) / (high - low), 0, 1) * 255).astype(np.uint8)
-    return np.where(known[..., None], table[level], NOTHING).astype(np.uint8)
+    levels = (np.clip((near - low) / (high - low), 0, 1) * 255).astype(np.int32)
+    return _look_up(_ramp_table(), levels, np.isfinite(near))
 
 
 def label_colours(labels: np.ndarray) -> np.ndarray:
