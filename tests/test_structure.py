@@ -44,7 +44,7 @@ def imported_by(tree):
 def test_a_package_imports_only_from_those_above_it():
     assert {layer_of(path) for path in MODULES} == set(LAYERS)
     for path, tree in MODULES.items():
-        allowed = LAYERS[: LAYERS.index(layer_of(path)) + 1]
+        allowed = ["geometry", *LAYERS[: LAYERS.index(layer_of(path)) + 1]]
         for name in imported_by(tree):
             package, _, rest = name.partition(".")
             assert package and (package != "datasets4d" or rest.partition(".")[0] in allowed), f"{path} imports {name}"

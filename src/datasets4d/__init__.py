@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from datasets4d.hf.schemas import features as features
     from datasets4d.runtime.errors import DataError as DataError
     from datasets4d.runtime.errors import HubError as HubError
+    from datasets4d.viz.show import show as show
 
 _HOMES = {
     "load_dataset": "hf.loading",
@@ -51,6 +52,7 @@ _HOMES = {
     "camera_path": "formats.keyframes",
     "score": "evaluation.run.scoring",
     "report": "evaluation.report",
+    "show": "viz.show",
     "DataError": "runtime.errors",
     "HubError": "runtime.errors",
 }

@@ -131,7 +131,7 @@ def test_show_at_the_edges(run, sample, tmp_path):
     assert run("show", sample, "real", "c_one", "-o", tmp_path / "one.png")[0] == 0
     for case, name, cause in (
         ("B_02", "x.png", "nothing to draw"),
-        ("B_01", "x.gif", ".png or .mp4"),
+        ("B_01", "x.gif", ".png, .mp4 or .rrd"),
         ("B", "x.png", "B_01, B_02"),
     ):
         status, out = run("show", sample, "synthetic", case, "-o", tmp_path / name)

@@ -14,7 +14,7 @@ from datasets4d.cli import main
 from datasets4d.extract.pipeline import extract_world
 from datasets4d.extract.sample import write_sample_world
 from datasets4d.viz.panels import Panels
-from datasets4d.viz.show import _caption
+from datasets4d.viz.sheets import _caption
 from tests.extract.relations import read_case
 from tests.extract.worlds import pack
 from tests.samples import first

@@ -12,7 +12,7 @@ from datasets4d.runtime.text import print_lines
 COMMANDS = {
     "demo": "Stream generated sample data through a DataLoader, with no network.",
     "info": "List a source's configs, cases, columns and sizes.",
-    "show": "Draw one case as a contact sheet or a video.",
+    "show": "Draw one case as a contact sheet, a video or a 3D recording.",
     "check": "Test a source against its format. The exit status is 1 on any fault.",
     "cache": "Show the frame cache, clear it, or fill it ahead of a run with the frames of a source.",
     "download": "Put the files of some cases where the benchmark's own scorer reads them.",
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser = argparse.ArgumentParser(prog=f"datasets4d {name}", description=COMMANDS[name])
         command.add_arguments(parser)
         return command.run(parser.parse_intermixed_args(argv[1:]))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ModuleNotFoundError) as error:
         print_lines(f"datasets4d: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

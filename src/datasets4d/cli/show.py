@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_source(parser)
     parser.add_argument("config", choices=all_configs(), metavar="CONFIG", help=", ".join(all_configs()))
     parser.add_argument("case", metavar="CASE")
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="a .png or an .mp4")
+    about_output = "a .png, an .mp4, or an .rrd for the Rerun viewer"
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help=about_output)
+    parser.add_argument("--column", action="append", metavar="NAME", help="draw only this column; may be repeated")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -23,6 +25,6 @@ def run(args: argparse.Namespace) -> int:
     catalog = set_in(source, args.config, args.root).open(args.config, source, replace(options, cases=args.case))
     if len(catalog.cases) > 1:
         raise ValueError(f"{args.case!r} matches {len(catalog.cases)} cases, and one is drawn at a time")
-    show(catalog.shard_rows(0)[0], args.output)
+    show(catalog.shard_rows(0)[0], args.output, columns=args.column)
     print_lines(f"Wrote {args.output}")
     return 0

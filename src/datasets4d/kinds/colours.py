@@ -13,6 +13,22 @@ def _finite(values: np.ndarray, quantiles: list[float]) -> np.ndarray:
     return np.quantile(finite, quantiles) if finite.size else np.zeros(len(quantiles))
 
 
+def video_range(frames: np.ndarray) -> tuple[float, float]:
+    """Black and white in a video that is not uint8: a usual range that nearly holds its values, or else their own."""
+    least, most = map(float, _finite(frames.astype(np.float32), [0, 1]))
+    for black, white in ((0, 1), (-1, 1), (0, 255)):
+        slack = 0.1 * (white - black) if white == 1 else 0  # a model's output overshoots
+        if black - slack <= least and most <= white + slack:
+            return black, white
+    return least, most if most > least else least + 1
+
+
+def video_colours(frame: np.ndarray, black: float, white: float) -> np.ndarray:
+    """An (H, W, 3) picture of any dtype as uint8."""
+    levels = (frame.astype(np.float32) - black) * (255 / (white - black))
+    return np.nan_to_num(levels).clip(0, 255).round().astype(np.uint8)
+
+
 def flow_scale(flow: np.ndarray) -> float:
     """The speed that gets full colour: the 99th percentile of what moves, so that outliers do not wash out the rest."""
     speed = np.hypot(*flow[np.isfinite(flow).all(-1)].T, dtype=np.float32)

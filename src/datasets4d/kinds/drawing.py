@@ -1,8 +1,9 @@
 """Tracks and camera paths as line drawings."""
 
 import colorsys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from datasets4d.kinds.colours import NOTHING
 INK = (225, 227, 232)
 MOST_TRACKS, TRAIL = 450, 10
 _CAMERAS = {"source": (110, 180, 255), "target": (255, 165, 70), "control": (110, 220, 130)}
+_OTHER_CAMERAS = (INK, (240, 110, 200), (245, 225, 90), (170, 140, 255))
+
+Colour = tuple[int, int, int]
 
 
 @cache
@@ -21,43 +25,65 @@ def font(size: int) -> Any:
     return ImageFont.load_default(size)
 
 
+def camera_colours(names: Iterable[str]) -> dict[str, Colour]:
+    """A colour for each camera. The source, the target and the control always have the same ones."""
+    others = cycle(_OTHER_CAMERAS)
+    return {name: _CAMERAS.get(name) or next(others) for name in names}
+
+
+def track_colours(tracks: np.ndarray, hw: tuple[int, int]) -> np.ndarray:
+    """(Q, 3) uint8 for (Q, T, 2) tracks in a picture of size `hw`. Points that start close together are alike."""
+    hues = np.nan_to_num(tracks[:, 0].sum(-1, dtype=np.float64), posinf=0, neginf=0) / sum(hw) * 1.5 % 1
+    colours = [colorsys.hsv_to_rgb(hue, 0.7, 1) for hue in hues.tolist()]
+    return (255 * np.reshape(colours, (-1, 3))).astype(np.uint8)
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` of `count` positions, evenly from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
 def draw_tracks(picture: Image.Image, tracks: np.ndarray, visible: np.ndarray, frame: int) -> None:
     """The points that are seen on `frame`, with their recent trails. `tracks` is (Q, T, 2) in the picture's pixels."""
-    draw, step = ImageDraw.Draw(picture), max(1, len(tracks) / MOST_TRACKS)
-    for query in np.arange(0, len(tracks), step).astype(int).clip(max=len(tracks) - 1):
-        trail = tracks[query, max(0, frame - TRAIL) : frame + 1]
-        drawable = (np.abs(trail) < 8 * max(picture.size)).all(-1)  # also false for NaN
-        if visible[query, frame] and drawable[-1]:
-            hue = np.nan_to_num(tracks[query, 0].sum()) / sum(picture.size) * 1.5 % 1
-            colour = tuple(int(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.7, 1))
-            x, y = trail[-1].tolist()
-            draw.line(trail[drawable].ravel().tolist(), colour)
-            draw.ellipse((x - 1, y - 1, x + 1, y + 1), colour)
+    draw, chosen = ImageDraw.Draw(picture), spread(len(tracks), MOST_TRACKS)
+    trails = tracks[chosen, max(0, frame - TRAIL) : frame + 1]
+    drawable = (np.abs(trails) < 8 * max(picture.size)).all(-1)  # also false for NaN
+    colours = track_colours(tracks[chosen, :1], (picture.height, picture.width))
+    for query in np.flatnonzero(visible[chosen, frame] & drawable[:, -1]):
+        trail, colour = trails[query, drawable[query]].ravel().tolist(), tuple(colours[query].tolist())
+        x, y = trail[-2:]
+        draw.line(trail, colour)
+        draw.ellipse((x - 1, y - 1, x + 1, y + 1), colour)
 
 
 def draw_cameras(paths: Mapping[str, np.ndarray], hw: tuple[int, int], frame: int | None = None) -> Image.Image:
     """(T, 4, 4) paths by name, from above and from the side of the first source camera. Ticks show where they look."""
     height, width = hw
     picture = Image.new("RGB", (width, height), NOTHING)
-    draw, world = ImageDraw.Draw(picture), np.linalg.pinv(next(iter(paths.values()))[0])
-    local = {name: world @ c2w for name, c2w in paths.items()}
-    places = np.concatenate([c2w[:, :3, 3] for c2w in local.values()])
+    draw, colours = ImageDraw.Draw(picture), camera_colours(paths)
+    known = {name: np.isfinite(c2w).all((1, 2)) for name, c2w in paths.items()}  # an estimate may have lost some
+    poses = np.concatenate([c2w[known[name]] for name, c2w in paths.items()])
+    if not len(poses):
+        return picture
+    local_from_world = np.linalg.pinv(poses[0].astype(np.float64))
+    places = (local_from_world @ poses)[:, :3, 3]
     centre, extent = (places.max(0) + places.min(0)) / 2, np.ptp(places, axis=0).max()
     room = min(width / 2, height - 30)
     for left, title, axes, signs in ((0, "above", [0, 2], (1, -1)), (width / 2, "side", [2, 1], (1, 1))):
         draw.text((left + 5, 3), title, INK, font(11))
-        for name, c2w in local.items():
-            points = (c2w[:, :3, 3] - centre)[:, axes] * signs * (0.55 * room / (extent or 1)) + (
-                left + width / 4,
-                height / 2,
-            )
-            tips = points + c2w[:, axes, 2] * signs * 0.2 * room
-            colour = _CAMERAS.get(name, INK)
-            draw.line(points.ravel().tolist(), colour, 2)
-            for at in np.linspace(0, len(c2w) - 1, 5).astype(int) if frame is None else [frame]:
+        for name, c2w in paths.items():
+            local = local_from_world @ np.where(known[name][:, None, None], c2w, 0)
+            offsets = (local[:, :3, 3] - centre)[:, axes] * signs * (0.55 * room / (extent or 1))
+            points = offsets + np.array([left + width / 4, height / 2])
+            tips = points + local[:, axes, 2] * signs * 0.2 * room
+            draw.line(points[known[name]].ravel().tolist(), colours[name], 2)
+            marked = spread(len(c2w), 5) if frame is None else np.array([min(frame, len(c2w) - 1)])
+            for at in marked[known[name][marked]]:
                 x, y = points[at].tolist()
-                draw.line((x, y, *tips[at].tolist()), colour)
-                draw.ellipse((x - 2, y - 2, x + 2, y + 2), colour)
-    for position, name in enumerate(local):
-        draw.text((5 + 48 * position, height - 15), name, _CAMERAS.get(name, INK), font(11))
+                draw.line((x, y, *tips[at].tolist()), colours[name])
+                draw.ellipse((x - 2, y - 2, x + 2, y + 2), colours[name])
+    left = 5
+    for name, colour in colours.items():
+        draw.text((left, height - 15), name, colour, font(11))
+        left += font(11).getlength(name) + 12
     return picture

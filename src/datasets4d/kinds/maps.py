@@ -58,7 +58,10 @@ class Video(Map):
         return _resample().filter_pictures(values, Warp.resize((values.shape[1], values.shape[2]), size))
 
     def palette(self, frames: np.ndarray) -> Palette:
-        return Palette(lambda frame, _: frame)
+        if frames.dtype == np.uint8:
+            return Palette(lambda frame, _: frame)
+        black, white = colours.video_range(frames)
+        return Palette(lambda frame, _: colours.video_colours(frame, black, white), f"{black:.3g} to {white:.3g}")
 
     def warm_up(self) -> None:
         self.thumbnails(np.zeros((1, 1, 1, 3), np.uint8), (1, 1))

@@ -1,1 +1,1 @@
-"""Pictures of a case: contact sheets, videos and a hub package's previews."""
+"""Pictures of a case: contact sheets, videos, 3D recordings and a hub package's previews."""

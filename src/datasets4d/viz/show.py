@@ -1,97 +1,97 @@
-"""One case as a contact sheet or a video."""
+"""`show`: a row or a clip as a picture, a video or a 3D recording."""
 
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
+import operator
+import os
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import av
-import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
+from datasets4d.clips.clip import Clip
 from datasets4d.io.atomic import replacing
-from datasets4d.kinds.base import PER_FRAME
-from datasets4d.kinds.drawing import INK, font
-from datasets4d.kinds.maps import BACKWARD_FLOW
-from datasets4d.runtime.errors import DataError
-from datasets4d.viz.panels import CAMERAS, Panels
+from datasets4d.kinds.drawing import spread
+from datasets4d.runtime.errors import unknown
+from datasets4d.runtime.selection import as_list
+from datasets4d.viz.panels import Panels
+from datasets4d.viz.sheets import SIDE, contact_sheet, write_video
+from datasets4d.viz.subject import as_subject, count_frames, nothing_to_draw
 
-KEYFRAMES, SIDE, BLOCK = 5, 288, 16
-_GAP, _CAPTION, _TITLE, _KEY = 6, 18, 26, 44
-_PAPER = (20, 21, 25)
-
-Cell = tuple[str, Image.Image]
+KEYFRAMES = 5
+MOST_ON_A_SHEET = 64  # frames
 
 
-def show(row: Mapping[str, Any], path: Path) -> None:
-    """Write a PNG of a few frames or an MP4 of them all, as the name's ending says."""
-    if path.suffix.lower() not in (".png", ".mp4"):
-        raise ValueError(f"{path}: the name must end in .png or .mp4")
-    count = row.get("num_frames") or 1
-    panels = Panels(row, np.unique(np.linspace(0, count - 1, KEYFRAMES).astype(int)).tolist(), SIDE)
-    if not panels.names:
-        raise DataError(
-            f"{row['case']}: the case has nothing to draw: no video, flow, depth or tracks. Add them with --extra"
-        )
-    with replacing(path) as partial:
-        if path.suffix.lower() == ".mp4":
-            _write_video(partial, panels, count)
+def show(
+    item: Any,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    columns: str | Sequence[str] | None = None,
+    frames: Sequence[int] | None = None,
+) -> Image.Image | None:
+    """Draw a row or a clip, each array by its kind. A notebook displays the result.
+
+    Args:
+        item: A row, a clip, or any dict of NumPy arrays, tensors and lazy arrays. An array needs a kind: it has one
+            under a column's name, or from `datasets4d.array`. One lazy array may also stand alone. A video may be of
+            floats, and a video or a flow may have its channels first.
+        output: A file to write in place of returning a picture: a `.png`, an `.mp4`, or an `.rrd` recording for the
+            Rerun viewer, which needs the `rerun` extra.
+        columns: The columns to draw. The default is all that can be drawn.
+        frames: The frames to draw. The default is five for a picture, and all for a video or a recording.
+
+    Returns:
+        A Pillow image with a panel for each column and frame, or None if there is an `output`.
+
+    Example:
+        >>> datasets4d.show(datasets4d.flip(clip), columns=["video", "flow"], frames=[0, -1]).size
+        (594, 506)
+    """
+    ending = ".png" if output is None else Path(output).suffix.lower()
+    if ending not in (".png", ".mp4", ".rrd"):
+        raise ValueError(f"{output}: the name must end in .png, .mp4 or .rrd")
+    if ending == ".rrd" and not find_spec("rerun"):
+        raise ModuleNotFoundError(f'{output}: a recording needs the `rerun` extra: pip install "rerun-sdk>=0.47"')
+    subject = as_subject(item)
+    names = None if columns is None else _named_columns(as_list(columns), subject)
+    count = count_frames(subject)
+    chosen = list(range(count)) if frames is None else _named_frames(frames, count)
+    keyframes = [chosen[at] for at in spread(len(chosen), KEYFRAMES)]
+    if ending == ".png" and frames is not None:
+        keyframes = chosen
+    if len(keyframes) > MOST_ON_A_SHEET:
+        raise ValueError(f"A picture shows at most {MOST_ON_A_SHEET} frames, not {len(keyframes)}. Write an .mp4")
+
+    if output is None:
+        return contact_sheet(_panels(subject, keyframes, names))
+    with replacing(Path(output)) as partial:
+        if ending == ".png":
+            contact_sheet(_panels(subject, keyframes, names)).save(partial, compress_level=3)
+        elif ending == ".mp4":
+            write_video(partial, _panels(subject, keyframes, names), chosen)
         else:
-            lines = _cells(panels, panels.keyframes)
-            if CAMERAS in panels.names:  # source beside target
-                lines = [list(line) for line in zip(*lines)]
-            _page(row["case"], lines).save(partial)
+            from datasets4d.viz.recording.writer import write_recording  # only this needs Rerun
+
+            write_recording(partial, subject, sorted(set(chosen)), keyframes, names)
+    return None
 
 
-def _cells(panels: Panels, frames: Sequence[int]) -> list[list[Cell]]:
-    """A line for each panel, with a captioned picture for each frame."""
-    lines = []
-    for name, pictures in panels.draw(frames).items():
-        palette = panels.palettes.get(name)
-        if palette and palette.key:
-            for picture in pictures:
-                picture.paste(Image.fromarray(palette.key(_KEY)), (picture.width - _KEY, 0))
-        lines.append([(_caption(panels, name, frame), picture) for frame, picture in zip(frames, pictures)])
-    return lines
+def _panels(subject: Clip, keyframes: list[int], columns: list[str] | None) -> Panels:
+    panels = Panels(subject, keyframes, SIDE, columns)
+    if not panels.names:
+        raise nothing_to_draw(subject)
+    return panels
 
 
-def _caption(panels: Panels, name: str, frame: int) -> str:
-    if name == CAMERAS:
-        return f"{name}  {frame}"
-    step = min(frame, len(panels.row[name]) - 1)
-    start, end = (step + 1, step) if panels.meanings[name].kind == BACKWARD_FLOW else (step, step + 1)
-    parts = [name, f"{start} to {end}" if panels.meanings[name].short_by else str(frame)]
-    if (times := panels.partner(name)) and panels.meanings[times].kind is PER_FRAME:
-        parts.append(f"(time {panels.row[times][frame]})")
-    if name in panels.palettes and panels.palettes[name].note:
-        parts.append(f"({panels.palettes[name].note})")
-    return "  ".join(parts)
+def _named_columns(names: list[str], subject: Clip) -> list[str]:
+    for name in names:
+        if name not in subject.meanings:
+            raise unknown("array", name, list(subject.meanings))
+    return names
 
 
-def _page(title: str, lines: Sequence[Sequence[Cell]]) -> Image.Image:
-    width, height = lines[0][0][1].size
-    step_x, step_y = max(width, 170) + _GAP, height + _CAPTION + _GAP
-    size = [step_x * len(lines[0]) + _GAP, step_y * len(lines) + _TITLE]
-    page = Image.new("RGB", (size[0] + size[0] % 2, size[1] + size[1] % 2), _PAPER)  # H.264 needs even sides
-    draw = ImageDraw.Draw(page)
-    draw.text((_GAP, 4), title, INK, font(15))
-    for y, line in enumerate(lines):
-        for x, (caption, picture) in enumerate(line):
-            draw.text((_GAP + x * step_x, _TITLE + y * step_y + 2), caption, INK, font(12))
-            page.paste(picture, (_GAP + x * step_x, _TITLE + y * step_y + _CAPTION))
-    return page
-
-
-def _write_video(path: Path, panels: Panels, count: int) -> None:
-    row = panels.row
-    rate = Fraction(row.get("fps", 16) / row.get("stride", 1)).limit_denominator(1001)
-    across = 2 if len(panels.names) == 4 else 3
-    with av.open(str(path), "w") as video:
-        stream = video.add_stream("libx264", rate=rate, options={"crf": "20", "preset": "veryfast"})
-        for start in range(0, count, BLOCK):
-            for cells in zip(*_cells(panels, range(start, min(count, start + BLOCK)))):
-                page = _page(row["case"], [cells[at : at + across] for at in range(0, len(cells), across)])
-                if not stream.codec_context.is_open:
-                    stream.codec_context.width, stream.codec_context.height = page.size
-                video.mux(stream.encode(av.VideoFrame.from_image(page)))
-        video.mux(stream.encode())
+def _named_frames(frames: Sequence[int], count: int) -> list[int]:
+    numbers = [operator.index(frame) for frame in frames]
+    if not numbers or not all(-count <= frame < count for frame in numbers):
+        raise ValueError(f"frames must be one or more numbers from {-count} to {count - 1}, not {frames!r:.80}")
+    return [frame % count for frame in numbers]
