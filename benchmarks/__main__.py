@@ -9,7 +9,7 @@ from benchmarks.harness import Server, measure
 from tests.loopback import environment
 
 GROUPS = ("arrays", "clips", "training", "recipes", "geo4d", "listing", "hub", "predictions", "commands", "extraction")
-GROUPS += ("scoring", "metrics", "reporting")
+GROUPS += ("scoring", "metrics", "reporting", "showing")
 HEADER = "| work | peer | seconds | ratio | target | peak MB | requests; bytes |\n" + "|---" * 7 + "|"
 
 
@@ -42,7 +42,7 @@ def main() -> None:
 
         import datasets  # only now: the Hub's client reads its endpoint on import
 
-        from benchmarks import contests, extraction, metrics, reporting, scoring, training
+        from benchmarks import contests, extraction, metrics, reporting, scoring, showing, training
         from benchmarks.data import Data
 
         datasets.config.USE_PARQUET_EXPORT = False
@@ -54,7 +54,7 @@ def main() -> None:
                     ours = {"seconds": row["ours_s"], "peak_mb": row["peak_mb"]}
                     print(_line(row["work"], row["peer"], "", ours, {"seconds": row["peer_s"]}), flush=True)
                 continue
-            modules = contests, training, scoring, metrics, reporting
+            modules = contests, training, scoring, metrics, reporting, showing
             module = next(module for module in modules if hasattr(module, group))
             for contest in getattr(module, group)(data, server):
                 if args.match in contest.work:
