@@ -8,6 +8,7 @@ from PIL import Image
 import datasets4d
 from datasets4d import Clips, array, show
 from datasets4d.kinds.colours import NOTHING
+from datasets4d.kinds.drawing import draw_tracks
 from datasets4d.viz.panels import Panels
 from datasets4d.viz.sheets import _caption
 from datasets4d.viz.subject import as_subject
@@ -52,6 +53,7 @@ def test_a_padded_clip_says_so_and_has_its_own_length(sample, tmp_path):
     panels = Panels(as_subject(clip), [0], 32)
     assert ["padding" in _caption(panels, "video", frame) for frame in (11, 12)] == [False, True]
     assert ["padding" in _caption(panels, "flow", frame) for frame in (10, 11)] == [False, True]
+    assert panels.names == ["video", "flow", "tracks"]
     show(clip, tmp_path / "clip.mp4")
     assert len(pyav_frames(tmp_path / "clip.mp4")) == 16
 
@@ -81,6 +83,15 @@ def test_a_users_tracks_are_drawn_on_their_own_grid_with_their_visibility():
     }
     assert np.argwhere(panel(row, "mine").any(-1)).mean(0).tolist() == [9, 36]
     assert panel({"mine": array(tracks.swapaxes(0, 1), "tracks", axes="T Q 2")}, "mine").max() == 255
+
+
+def test_a_trail_joins_its_points_and_skips_the_unknown():
+    picture = np.zeros((9, 12, 3), np.uint8)
+    tracks = np.array([[[np.nan, 0], [1e30, 0], [2.5, 1.5], [2.5, 5.5], [9.5, 5.5]]])
+    draw_tracks(picture, tracks, np.ones((1, 5), bool), 4)
+    want = np.zeros((9, 12), bool)
+    want[1:6, 2] = want[5, 2:11] = want[4:7, 9] = True
+    assert np.array_equal(picture.any(-1), want)
 
 
 def test_a_users_mask_shows_in_its_flow_or_by_itself():

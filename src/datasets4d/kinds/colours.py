@@ -5,17 +5,20 @@ from functools import cache
 import numpy as np
 
 NOTHING = (38, 40, 46)  # where there is no value
+_SAMPLE = 20_000  # values
 _RAMP = np.array([[18, 10, 60], [92, 24, 120], [186, 58, 98], [246, 140, 50], [252, 244, 170]])
 
 
 def _finite(values: np.ndarray, quantiles: list[float]) -> np.ndarray:
     finite = values[np.isfinite(values)]
-    return np.quantile(finite, quantiles) if finite.size else np.zeros(len(quantiles))
+    sample = finite[:: len(finite) // _SAMPLE | 1]  # an odd step does not keep to the same columns of an even width
+    return np.quantile(sample, quantiles) if finite.size else np.zeros(len(quantiles))
 
 
 def video_range(frames: np.ndarray) -> tuple[float, float]:
     """Black and white in a video that is not uint8: a usual range that nearly holds its values, or else their own."""
-    least, most = map(float, _finite(frames.astype(np.float32), [0, 1]))
+    finite = frames[np.isfinite(frames)]
+    least, most = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
     for black, white in ((0, 1), (-1, 1), (0, 255)):
         slack = 0.1 * (white - black) if white == 1 else 0  # a model's output overshoots
         if black - slack <= least and most <= white + slack:
@@ -29,9 +32,11 @@ def video_colours(frame: np.ndarray, black: float, white: float) -> np.ndarray:
     return np.nan_to_num(levels).clip(0, 255).round().astype(np.uint8)
 
 
+@np.errstate(over="ignore")
 def flow_scale(flow: np.ndarray) -> float:
     """The speed that gets full colour: the 99th percentile of what moves, so that outliers do not wash out the rest."""
-    speed = np.hypot(*flow[np.isfinite(flow).all(-1)].T, dtype=np.float32)
+    squares = np.square(flow.astype(np.float32))
+    speed = np.sqrt(squares[..., 0] + squares[..., 1])
     return float(f"{_finite(speed[speed > 0], [0.99])[0]:.2g}") or 1.0
 
 
@@ -70,6 +75,7 @@ def flow_colours(flow: np.ndarray, scale: float, valid: np.ndarray | None = None
     return _look_up(_hue_table(), hue * 256 + saturation, known)
 
 
+@cache
 def flow_key(side: int) -> np.ndarray:
     """The colour of each direction and speed up to the scale, as a disc."""
     v, u = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]

@@ -1,6 +1,5 @@
 """Tracks and camera paths as line drawings."""
 
-import colorsys
 from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import cycle
@@ -10,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from datasets4d.kinds.colours import NOTHING
+from datasets4d.runtime.process import no_fork
 
 INK = (225, 227, 232)
 MOST_TRACKS, TRAIL = 450, 10
@@ -34,8 +34,8 @@ def camera_colours(names: Iterable[str]) -> dict[str, Colour]:
 def track_colours(tracks: np.ndarray, hw: tuple[int, int]) -> np.ndarray:
     """(Q, 3) uint8 for (Q, T, 2) tracks in a picture of size `hw`. Points that start close together are alike."""
     hues = np.nan_to_num(tracks[:, 0].sum(-1, dtype=np.float64), posinf=0, neginf=0) / sum(hw) * 1.5 % 1
-    colours = [colorsys.hsv_to_rgb(hue, 0.7, 1) for hue in hues.tolist()]
-    return (255 * np.reshape(colours, (-1, 3))).astype(np.uint8)
+    sextants = (6 * hues[:, None] + (5, 3, 1)) % 6  # HSV to RGB, at a saturation of 0.7
+    return (255 * (1 - 0.7 * np.minimum(sextants, 4 - sextants).clip(0, 1))).astype(np.uint8)
 
 
 def spread(count: int, most: int) -> np.ndarray:
@@ -43,17 +43,18 @@ def spread(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
-def draw_tracks(picture: Image.Image, tracks: np.ndarray, visible: np.ndarray, frame: int) -> None:
-    """The points that are seen on `frame`, with their recent trails. `tracks` is (Q, T, 2) in the picture's pixels."""
-    draw, chosen = ImageDraw.Draw(picture), spread(len(tracks), MOST_TRACKS)
-    trails = tracks[chosen, max(0, frame - TRAIL) : frame + 1]
-    drawable = (np.abs(trails) < 8 * max(picture.size)).all(-1)  # also false for NaN
-    colours = track_colours(tracks[chosen, :1], (picture.height, picture.width))
-    for query in np.flatnonzero(visible[chosen, frame] & drawable[:, -1]):
-        trail, colour = trails[query, drawable[query]].ravel().tolist(), tuple(colours[query].tolist())
-        x, y = trail[-2:]
-        draw.line(trail, colour)
-        draw.ellipse((x - 1, y - 1, x + 1, y + 1), colour)
+def draw_tracks(picture: np.ndarray, tracks: np.ndarray, visible: np.ndarray, frame: int) -> None:
+    """Draw the points that are seen on `frame`, with their recent trails, onto an (H, W, 3) uint8 picture.
+
+    `tracks` is (Q, T, 2) in the picture's pixels.
+    """
+    with no_fork():
+        from datasets4d.kinds.strokes import draw_trails  # drawing only cameras should not pay for importing numba
+
+    chosen = spread(len(tracks), MOST_TRACKS)
+    chosen = chosen[visible[chosen, frame] & np.isfinite(tracks[chosen, frame]).all(-1)]
+    trails = np.ascontiguousarray(tracks[chosen, max(0, frame - TRAIL) : frame + 1], np.float64)
+    draw_trails(picture, trails, track_colours(tracks[chosen, :1], (picture.shape[0], picture.shape[1])))
 
 
 def draw_cameras(paths: Mapping[str, np.ndarray], hw: tuple[int, int], frame: int | None = None) -> Image.Image:

@@ -1,6 +1,6 @@
 """A case's columns as small pictures of one size, each drawn by its kind."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from datasets4d.runtime.log import log
 from datasets4d.runtime.threads import parallel_map
 
 CAMERAS = "cameras"  # the one panel that all poses share
+BLOCK = 16  # frames
 _ORDER = (VIDEO, POSE, FLOW, BACKWARD_FLOW, SCENE_FLOW, DISPARITY, DEPTH, TRACKS, LABELS, MASK)
 
 Pictures = dict[str, list[Image.Image]]  # by panel, one for each frame
@@ -49,6 +50,11 @@ def drawn_columns(meanings: Mapping[str, Meaning]) -> list[str]:
     validity = _validity_masks(meanings).values()
     drawn = [name for name, own in meanings.items() if own.kind in _ORDER and own.time_axis is not None]
     return sorted((name for name in drawn if name not in validity), key=lambda name: _ORDER.index(meanings[name].kind))
+
+
+def in_blocks(frames: Sequence[int]) -> list[Sequence[int]]:
+    """The frames, in parts that are read and drawn one after the other."""
+    return [frames[start : start + BLOCK] for start in range(0, len(frames), BLOCK)]
 
 
 def one_frame(thumbnails: Thumbnails, position: int) -> Thumbnails:
@@ -98,11 +104,17 @@ def _frame_or_blank(array: LazyArray, frame: int) -> np.ndarray:
 class Panels:
     """Draws a row's `columns`, or all that can be drawn. Colour scales come from `keyframes`, and hold for every frame.
 
-    `side` is the longer side of a panel, in pixels.
+    `side` is the longer side of a panel, in pixels. `moving` says that other frames than the keyframes will be drawn.
     """
 
     def __init__(
-        self, row: Mapping[str, Any], keyframes: Sequence[int], side: int, columns: Collection[str] | None = None
+        self,
+        row: Mapping[str, Any],
+        keyframes: Sequence[int],
+        side: int,
+        columns: Collection[str] | None = None,
+        *,
+        moving: bool = False,
     ) -> None:
         self.meanings = meanings = meanings_of(row)
         self.row = row = {name: value for name, value in row.items() if value is not None}
@@ -120,7 +132,8 @@ class Panels:
         height, width = (max(1, round(side * length / max(self.hw))) for length in self.hw)
         self.size = height, width
         self.keyframes = list(keyframes)
-        self.key_thumbnails = self.read(keyframes)
+        self._moving = moving
+        self.key_thumbnails = self._each_map(self._read_keyframes)
         self.palettes: dict[str, Palette] = {
             name: palette for name in self.maps if (palette := _palette(meanings[name], self.key_thumbnails[name]))
         }
@@ -151,9 +164,17 @@ class Panels:
 
     def read(self, frames: Sequence[int]) -> Thumbnails:
         """These frames of every map, and of the masks that say where they are valid."""
+        return self._each_map(lambda name: self.thumbnails(name, frames))
+
+    def _read_keyframes(self, name: str) -> np.ndarray:
+        """Seeking to each keyframe can cost as much as decoding a whole video, and uint8 needs no colour scale."""
+        needs_one = self._moving and self.meanings[name].kind is VIDEO and self.row[name].dtype == np.uint8
+        return self.thumbnails(name, self.keyframes[:1] if needs_one else self.keyframes)
+
+    def _each_map(self, read: Callable[[str], np.ndarray]) -> Thumbnails:
         names = [*self.maps, *(mask for name, mask in self._validity.items() if name in self.maps)]
         remote = any(getattr(self.row[name], "remote", False) for name in names)
-        return dict(zip(names, parallel_map(lambda name: self.thumbnails(name, frames), names, remote=remote)))
+        return dict(zip(names, parallel_map(read, names, remote=remote)))
 
     def thumbnails(self, name: str, frames: Sequence[int]) -> np.ndarray:
         """These frames of one map."""
@@ -179,7 +200,7 @@ class Panels:
 
     def draw(self, frames: Sequence[int]) -> Pictures:
         """Every panel at these frames."""
-        thumbnails = self.key_thumbnails if list(frames) == self.keyframes else self.read(frames)
+        thumbnails = self.key_thumbnails if list(frames) == self.keyframes and not self._moving else self.read(frames)
         pictures: Pictures = {name: [] for name in self.names}
         for position, frame in enumerate(frames):
             current = one_frame(thumbnails, position)
@@ -199,9 +220,10 @@ class Panels:
         if name == CAMERAS:
             return draw_cameras(self.cameras, self.size, frame)
         if name not in self.tracks:
-            return ImageOps.pad(Image.fromarray(self.colour(name, thumbnails)), self.size[::-1], color=NOTHING)
+            picture = Image.fromarray(self.colour(name, thumbnails))
+            return picture if self.meanings[name].aligned else ImageOps.pad(picture, self.size[::-1], color=NOTHING)
         video = self.video_of(self.side(name))
         ground = self.colour(video, thumbnails) // 2 if video else np.full((*self.size, 3), NOTHING, np.uint8)
-        picture, (tracks, visible) = Image.fromarray(ground), self.tracks[name]
-        draw_tracks(picture, tracks, visible, min(frame, tracks.shape[1] - 1))
-        return picture
+        tracks, visible = self.tracks[name]
+        draw_tracks(ground, tracks, visible, min(frame, tracks.shape[1] - 1))
+        return Image.fromarray(ground)

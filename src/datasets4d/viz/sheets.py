@@ -5,15 +5,18 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageDraw
 
 from datasets4d.kinds.base import PER_FRAME
 from datasets4d.kinds.drawing import INK, font
 from datasets4d.kinds.maps import BACKWARD_FLOW
-from datasets4d.viz.panels import CAMERAS, Panels
+from datasets4d.runtime.threads import prefetch_map
+from datasets4d.viz.panels import CAMERAS, Panels, in_blocks
 from datasets4d.viz.subject import frame_rate, title_of
 
-SIDE, BLOCK = 288, 16
+SIDE = 288
 _GAP, _CAPTION, _TITLE, _KEY = 6, 18, 26, 44
 _PAPER = (20, 21, 25)
 
@@ -43,15 +46,16 @@ def _cells(panels: Panels, frames: Sequence[int]) -> list[list[Cell]]:
 def _caption(panels: Panels, name: str, frame: int) -> str:
     if name == CAMERAS:
         return f"{name}  {frame}"
-    step = min(frame, len(panels.row[name]) - 1)
-    start, end = (step + 1, step) if panels.meanings[name].kind == BACKWARD_FLOW else (step, step + 1)
-    parts = [name, f"{start} to {end}" if panels.meanings[name].short_by else str(frame)]
+    meaning = panels.meanings[name]
+    last = min(frame + meaning.short_by, meaning.count_frames(panels.row[name]) - 1)  # the last frame that it is of
+    start, end = (last, last - 1) if meaning.kind is BACKWARD_FLOW else (last - 1, last)
+    parts = [name, f"{start} to {end}" if meaning.short_by else str(last)]
+    if not all(panels.row.get("frames_valid", ())[last : last + 1]):
+        return "  ".join([*parts, "(padding)"])
     if (times := panels.partner(name)) and panels.meanings[times].kind is PER_FRAME:
-        parts.append(f"(time {panels.row[times][frame]})")
+        parts.append(f"(time {panels.row[times][last]})")
     if name in panels.palettes and panels.palettes[name].note:
         parts.append(f"({panels.palettes[name].note})")
-    if "frames_valid" in panels.row and not panels.row["frames_valid"][step + panels.meanings[name].short_by]:
-        parts[2:] = ["(padding)"]
     return "  ".join(parts)
 
 
@@ -74,12 +78,14 @@ def write_video(path: Path, panels: Panels, frames: Sequence[int]) -> None:
     row = panels.row
     rate = Fraction(frame_rate(row)).limit_denominator(1001)
     across = 2 if len(panels.names) == 4 else 3
+    converter = VideoReformatter()
     with av.open(str(path), "w") as video:
         stream = video.add_stream("libx264", rate=rate, options={"crf": "20", "preset": "veryfast"})
-        for start in range(0, len(frames), BLOCK):
-            for cells in zip(*_cells(panels, frames[start : start + BLOCK])):
+        for lines in prefetch_map(lambda block: _cells(panels, block), in_blocks(frames), 1):
+            for cells in zip(*lines):
                 page = _page(title_of(row), [cells[at : at + across] for at in range(0, len(cells), across)])
                 if not stream.codec_context.is_open:
                     stream.codec_context.width, stream.codec_context.height = page.size
-                video.mux(stream.encode(av.VideoFrame.from_image(page)))
+                frame = av.VideoFrame.from_ndarray(np.asarray(page), format="rgb24")
+                video.mux(stream.encode(converter.reformat(frame, format="yuv420p")))
         video.mux(stream.encode())

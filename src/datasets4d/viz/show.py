@@ -68,7 +68,7 @@ def show(
         if ending == ".png":
             contact_sheet(_panels(subject, keyframes, names)).save(partial, compress_level=3)
         elif ending == ".mp4":
-            write_video(partial, _panels(subject, keyframes, names), chosen)
+            write_video(partial, _panels(subject, keyframes, names, moving=True), chosen)
         else:
             from datasets4d.viz.recording.writer import write_recording  # only this needs Rerun
 
@@ -76,8 +76,8 @@ def show(
     return None
 
 
-def _panels(subject: Clip, keyframes: list[int], columns: list[str] | None) -> Panels:
-    panels = Panels(subject, keyframes, SIDE, columns)
+def _panels(subject: Clip, keyframes: list[int], columns: list[str] | None, *, moving: bool = False) -> Panels:
+    panels = Panels(subject, keyframes, SIDE, columns, moving=moving)
     if not panels.names:
         raise nothing_to_draw(subject)
     return panels

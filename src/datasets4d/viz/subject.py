@@ -66,7 +66,7 @@ def _with_usual_axes(name: str, values: Any, meaning: Meaning) -> tuple[Any, Mea
             "of its items: {name: values[0] for name, values in batch.items()}"
         )
     usual = Meaning(kind, kind.axes).time_axis
-    if usual is None or (meaning.time_axis is None and meaning.partner and meaning.origin):  # MoGe's points and mask
+    if usual is None or (meaning.time_axis is None and meaning.origin):  # our still masks go with other columns
         return values, meaning
     if meaning.time_axis is None and values.ndim == len(kind.axes) - 1:
         return np.expand_dims(np.asarray(values), usual), meaning._replace(axes=kind.axes)

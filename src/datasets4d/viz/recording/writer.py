@@ -12,7 +12,7 @@ from datasets4d.clips.placing import can_be_placed, placed_columns
 from datasets4d.kinds import Size
 from datasets4d.runtime.log import log
 from datasets4d.runtime.threads import parallel_map, prefetch_map
-from datasets4d.viz.panels import Panels, Thumbnails, one_frame, picture_hw
+from datasets4d.viz.panels import Panels, Thumbnails, in_blocks, one_frame, picture_hw
 from datasets4d.viz.recording import layout
 from datasets4d.viz.recording.entities import Entities
 from datasets4d.viz.recording.scene import Scene
@@ -21,7 +21,6 @@ from datasets4d.viz.subject import nothing_to_draw, title_of
 SIDE = 640  # the longer side of a picture, at most
 MOST_FRAMES = 600  # a longer case is thinned
 FRAME_POINTS, COLUMN_POINTS = 60_000, 4_000_000  # of a depth column: on one frame, and on all. A point takes 16 bytes
-BLOCK = 16  # frames
 
 
 def write_recording(
@@ -58,7 +57,7 @@ def _write_entities(stream: rr.RecordingStream, scene: Scene, frames: list[int])
         for entity, columns in entities.at(frame, thumbnails):
             stream.send_columns(entity, time, columns, strict=True)  # `log` would add the clock as a second timeline
 
-    blocks = [frames[start : start + BLOCK] for start in range(0, len(frames), BLOCK)]
+    blocks = in_blocks(frames)
     for block, thumbnails in zip(blocks, prefetch_map(scene.panels.read, blocks, 1)):
         parallel_map(write_frame, [(frame, one_frame(thumbnails, at)) for at, frame in enumerate(block)])
         stream.flush()  # or what waits to be written could grow with the case
@@ -67,7 +66,7 @@ def _write_entities(stream: rr.RecordingStream, scene: Scene, frames: list[int])
 def _scene(subject: Clip, keyframes: list[int], columns: list[str] | None, points: int) -> Scene:
     subject = subject | placed_columns(subject, [name for name in subject if can_be_placed([subject], name)])
     side = min(SIDE, max(picture_hw(subject, meanings_of(subject)) or [SIDE]))
-    panels = Panels(subject, keyframes, side, columns)
+    panels = Panels(subject, keyframes, side, columns, moving=True)
     scene = Scene(panels, columns, _within(panels.size, points))
     if not (panels.names or scene.cameras):
         raise nothing_to_draw(subject)
