@@ -17,12 +17,13 @@ import importlib, importlib.util, sys
 import numpy as np
 import datasets4d
 
-assert importlib.util.find_spec("torch") is None
+assert importlib.util.find_spec("torch") is None and importlib.util.find_spec("rerun") is None
 for script in ("4dcodebench_estimates", "geo4d_evals"):
     assert "site-packages" in importlib.import_module(script).__file__
 for config in importlib.import_module("datasets4d.sets.registry").all_configs():
     rows = (next(iter(datasets4d.load_dataset(source, config, split="test"))) for source in sys.argv[1:])
     assert np.array_equal(*(row["video"] for row in rows))
+    assert datasets4d.show(datasets4d.load_dataset(sys.argv[2], config, split="test")[0]).width
 PYTHON
 }
 
