@@ -23,7 +23,7 @@ def split(cases: Any, test_size: float, by: str = "scene", seed: int = 0) -> dic
         cases: A dataset, streamed or not, or a list of datasets.
         test_size: The share or the number of cases for testing. The nearest that whole scenes give is taken.
         by: The column whose values stay together. A set without scenes goes by case.
-        seed: Another gives another split.
+        seed: The same seed gives the same split.
 
     Returns:
         A dict of `train` and `test`, each of the same sort as `cases`.

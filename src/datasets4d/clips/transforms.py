@@ -116,7 +116,7 @@ class RandomCrop:
             raise ValueError(f"flip must be True, False or a chance from 0 to 1, not {flip!r}")
 
     def __call__(self, clip: Mapping[str, Any]) -> Clip:
-        """A new clip of the `size`."""
+        """Give a new clip of the transform's `size`."""
         return warped(clip, partial(self._draw, randomness.generator()))
 
     def _draw(self, rng: np.random.Generator, hw: Size) -> Warp:

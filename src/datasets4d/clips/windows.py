@@ -42,13 +42,13 @@ class Clips:
         dataset: The cases, or a list of datasets of them. They are listed once, here. A dataset's `with_transform` is
             applied again for each item.
         length: Frames in a clip. None is the whole case.
-        hop: Frames from one start to the next. The default is `length`.
-        step: Frames from each of a clip's frames to the next, or the (least, most) or a range to draw that from.
+        hop: Frames from one clip's start to the next one's. The default is `length`.
+        step: The stride between a clip's frames, or a (least, most) pair or a range to draw it from.
         sample: "windows" gives every window of a case. "uniform" gives one clip that is spread from its first frame to
             its last, and "random" one window that is drawn anew in each epoch.
         columns: What an item holds. The default is every array column.
         size: The (height, width) that all columns are brought to.
-        fit: How, if the aspect differs: "stretch", "cover" or "pad", as in `resize`.
+        fit: What to do if the aspect ratio differs: "stretch", "cover" or "pad", as in `resize`.
         transform: Called on each item, after `size`. It may return anything.
         tail: "drop" leaves out the frames after a case's last full window; "overlap" adds a window that ends with it.
         short: A case that is too short is left out and listed in `skipped` ("skip"), given whole ("keep"), or an
@@ -123,7 +123,7 @@ class Clips:
         return self._ends[-1] if self._ends else 0
 
     def set_epoch(self, epoch: int) -> None:
-        """Go on to the draws of this epoch, in persistent workers too. Call it before the epoch's loop."""
+        """Set the epoch that random draws depend on, in persistent workers too. Call it before each epoch."""
         if operator.index(epoch) < 0:
             raise ValueError(f"The epoch must be at least 0, not {epoch}")
         self._epoch.shared.value = epoch

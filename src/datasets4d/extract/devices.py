@@ -18,9 +18,19 @@ class DeviceError(RuntimeError):
 
 
 def open_rasteriser(device: str, *, gpu: int = 0, cases: int = 1) -> tuple["Rasteriser", str]:
-    """The rasteriser for `auto`, `cuda` or `cpu`, and words that say which it is.
+    """Choose the device that renders worlds.
 
-    `auto` takes the device that was measured to be faster for this many `cases` on this process's cores.
+    Args:
+        device: "cpu", "cuda", or "auto" for the one that was measured to be faster on this process's cores.
+        gpu: The index of the CUDA device.
+        cases: How many cases will be extracted, which "auto" takes into account.
+
+    Returns:
+        The rasteriser, and a description of it for a log.
+
+    Example:
+        >>> open_rasteriser("cpu")[1]
+        'cpu'
     """
     from datasets4d.extract.render.zbuffer import ZBuffer
 

@@ -29,16 +29,23 @@ def extract_world(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> bool:
-    """Write the ground truth of a world folder or packed world into the folder `out`.
+    """Write the ground truth of one world into a folder.
 
     Args:
+        world: A case's `world/` folder, or a packed `.h5` world.
+        out: The case's folder, such as `gt/B_01`.
         extras: The names that `--with` takes. A finished case gains the files that it lacks.
-        rasteriser: From `devices.open_rasteriser`. The default is the CPU's.
-        progress: Is called with the sampled frames done and their total.
+        overwrite: Write files again that are already there.
+        rasteriser: What `open_rasteriser` gave. The default is the CPU's.
+        threads: The number of threads to use. The default follows the number of cores.
+        progress: A function that is called with the number of sampled frames done, and their total.
 
     Returns:
-        False when every file was already there. A faulty world raises `DataError`, and on any error `out` is left
-        as it was.
+        Whether any file was written. A faulty world raises `DataError`, and on any error `out` is left as it was.
+
+    Example:
+        >>> extract_world("world", "gt/sample"), extract_world("world", "gt/sample")
+        (True, False)
     """
     out = Path(out)
     files = files_to_write(out, files_for(extras), overwrite=overwrite)
@@ -72,15 +79,23 @@ def render_world(
     rasteriser: Rasteriser | None = None,
     threads: int | None = None,
 ) -> Iterator[Rendering]:
-    """A world's ground truth in memory, one sampled frame at a time and in one pass.
+    """Compute a world's ground truth in memory, one sampled frame at a time and in one pass.
 
     Args:
-        columns: The arrays with a value for each pixel that are wanted, by the names of their `synthetic` columns.
+        world: A case's `world/` folder, or a packed `.h5` world.
+        columns: The per-pixel arrays to compute, by the names of their `synthetic` columns.
         queries: (Q, 3) as (t, x, y), where t counts sampled frames. The default is the benchmark's, on frame 0.
+        rasteriser: What `open_rasteriser` gave. The default is the CPU's.
+        threads: The number of threads to use. The default follows the number of cores.
 
     Returns:
-        A context with a `Rendering`. Iterating over it gives a dict of `columns` for each sampled frame, and after
-        that its `tracks` are whole.
+        A context manager. Iterating over its value gives a dict of `columns` for each sampled frame, and the last one
+        has no flow. After that, the value's `tracks` are complete, as `track_points` gives them.
+
+    Example:
+        >>> with render_world("world", ["depth"]) as rendering:
+        ...     [entry["depth"].shape for entry in rendering]
+        [(18, 32), (18, 32), (18, 32)]
     """
     with (
         open_world(Path(world)) as opened,
@@ -92,7 +107,22 @@ def render_world(
 def track_points(
     world: str | Path, queries: np.ndarray, *, rasteriser: Rasteriser | None = None, threads: int | None = None
 ) -> Tracks:
-    """The tracks of `queries` (Q, 3), as (t, x, y), each from its sampled frame t onwards."""
+    """Follow points of a world through its video.
+
+    Args:
+        world: A case's `world/` folder, or a packed `.h5` world.
+        queries: (Q, 3) as (t, x, y): each point's pixel on sampled frame t.
+        rasteriser: What `open_rasteriser` gave. The default is the CPU's.
+        threads: The number of threads to use. The default follows the number of cores.
+
+    Returns:
+        An object with `xy` (Q, T, 2) in pixels, `xyz` (Q, T, 3) in metres in the camera's axes, and `visible` (Q, T).
+        A track is NaN and not visible before its frame t, and once its point is lost.
+
+    Example:
+        >>> track_points("world", [[0, 16, 12]]).xy.shape
+        (1, 3, 2)
+    """
     with render_world(world, (), queries=queries, rasteriser=rasteriser, threads=threads) as rendering:
         for _ in rendering:
             pass

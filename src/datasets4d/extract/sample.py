@@ -24,7 +24,18 @@ _SUN = np.array([-0.4, -0.5, 0.77])
 
 
 def write_sample_world(folder: Path, *, frames: int, height: int, width: int, seed: int) -> None:
-    """Write a world into `folder`, which is a case's `world/`. `height` and `width` must be even, for H.264."""
+    """Write a generated world with its video, for trying the extractor without the benchmark's data.
+
+    Args:
+        folder: The case's `world/` folder.
+        frames: The video's length.
+        height: The video's height, which must be even for H.264.
+        width: The video's width, which must be even too.
+        seed: The same seed gives the same world.
+
+    Example:
+        >>> write_sample_world(Path("world"), frames=3, height=18, width=32, seed=0)
+    """
     if frames < 1 or min(height, width) < 2 or height % 2 or width % 2:
         raise ValueError(f"a sample needs a frame and an even height and width, not {frames} of {width}x{height}")
     rng, times = np.random.default_rng(seed), np.arange(frames) / FPS

@@ -33,12 +33,6 @@ class LazyArray(NDArrayOperatorsMixin):
     Any NumPy index reads only the frames that it needs. It returns a NumPy array of the stored dtype and bits, which
     belongs to the caller. Iteration reads ahead, and `np.asarray` and arithmetic read the whole array.
 
-    Args:
-        reference: Where the array is stored.
-        meaning: Its kind, axes and pixel grid, or None if they are unknown. The reference's own grid wins.
-        access: The load that it came from, which has its token.
-        scratch: The temporary file that it owns.
-
     Example:
         >>> flow = cases[0]["flow"]
         >>> flow.shape, flow.dtype.name, flow.meaning.kind.name
@@ -56,6 +50,14 @@ class LazyArray(NDArrayOperatorsMixin):
         access: Access = STRANGER,
         scratch: ScratchFile | None = None,
     ) -> None:
+        """Rows and `datasets4d.array` call this.
+
+        Args:
+            reference: Where the array is stored.
+            meaning: Its kind, axes and pixel grid, or None if they are unknown. The reference's own grid wins.
+            access: The load that it came from, which has its token.
+            scratch: The temporary file that it owns.
+        """
         if meaning is not None and reference.grid is None:
             reference = reference.replace(grid=meaning.grid)
         self.reference, self._column_meaning, self.access, self._scratch = reference, meaning, access, scratch
@@ -182,7 +184,7 @@ class LazyArray(NDArrayOperatorsMixin):
         return out
 
     def read(self, frames: Sequence[int], out: np.ndarray | None = None) -> np.ndarray:
-        """The frames with these numbers, which must be in range, decoded into a C-contiguous `out` if given."""
+        """Decode the frames with these numbers, which must be in range, into a new array or a C-contiguous `out`."""
         reference = self._measured
         if out is None:
             out = np.empty((len(frames), *self.shape[1:]), self.dtype)
@@ -239,7 +241,7 @@ class LazyArray(NDArrayOperatorsMixin):
         return max(min(cores(), 8), BLOCK_BYTES * len(self) // max(1, self.nbytes))
 
     def blocks(self, frames: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
-        """(position in `frames`, decoded frames) block by block, with the next ones under way."""
+        """Decode these frames in blocks, reading ahead. Each item is a position in `frames` and its block."""
         step = self.block
         starts = range(0, len(frames), step)
         if len(starts) < 2 or not isinstance(self.format, FrameFormat):

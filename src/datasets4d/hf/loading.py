@@ -43,7 +43,7 @@ def load_dataset(
 
     Args:
         path: An upstream repo, a folder, or a hub package in either.
-        name: real, synthetic, camxtime, dycheck, dynpose, spatialvid or vista4d.
+        name: The config: real, synthetic, camxtime, dycheck, dynpose, spatialvid or vista4d.
         split: "test", a slice of it such as "test[:10%]", or a list of these. Slices work on streams too.
         streaming: Read Hub files by range as they are used. Without it the selected files are downloaded first.
         columns: The columns to keep, besides `case`. No file is opened for the others.
@@ -51,8 +51,8 @@ def load_dataset(
         extra_sources: More folders or repos whose files join the cases of `real` or `synthetic`. The upstream
             estimates are also joined by the repo of their videos, unless this is an empty list.
         root: For a hub package, a local copy of the files that it refers to, or a mapping from repo to copy.
-        revision: Of a Hub repo. It is pinned to one commit now.
-        token: For a private or gated repo. The default is the one that the Hub's client has stored.
+        revision: A Hub repo's branch, tag or commit. The load keeps to the commit that it names now.
+        token: The token for a private or gated repo. The default is the one that the Hub's client has stored.
         cache_dir: The folder for downloads, in place of the Hub cache.
         names: For geo4d, the names of keys and files that their structure does not tell: a mapping, or a JSON file.
         rewrite: For geo4d, a function from a case's entry in the manifest to the entry to use in its place.
@@ -104,7 +104,7 @@ def load_from_disk(
         path: The folder.
         root: Where those files are now, if they have moved: one folder, or a mapping from each old folder or repo to
             its new folder.
-        token: For references to a private or gated repo.
+        token: The token for references to a private or gated repo.
         cache_dir: The `cache_dir` that their files were downloaded into.
 
     Returns:
