@@ -1,16 +1,19 @@
+import doctest
 import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from huggingface_hub import DatasetCard
 
+import datasets4d
 from datasets4d.cli.demo.tour import write_sample
 from datasets4d.sets.estimates.facts import REPO as ESTIMATES_REPO
 from datasets4d.sets.estimates.facts import TRANSPARENT, VIDEO_REPOS
 from datasets4d.sets.geo4d.facts import REPO as GEO4D_REPO
-from scripts.update_docs import current
+from scripts.update_docs import EXTRACT, current
 from tests.conftest import ROOT
 from tests.samples import CONFIGS, run_python
 
@@ -30,6 +33,21 @@ def demo(tmp_path_factory):
 def test_generated_parts_are_current():
     stale = [path.name for path, text in current().items() if path.read_text("utf-8") != text]
     assert not stale, "run scripts/update_docs.py"
+
+
+def test_the_api_reference_has_every_public_name_and_those_that_the_manual_imports():
+    reference, manual = (ROOT / "docs/api.md").read_text("utf-8"), (ROOT / "docs/extraction.md").read_text("utf-8")
+    imported = ", ".join(re.findall(r"^from datasets4d\S* import (.*)", manual, re.MULTILINE)).split(", ")
+    assert {*datasets4d.__all__, *datasets4d.geometry.__all__, *imported} <= {*re.findall(r"### `(\w+)`", reference)}
+    assert "`set_epoch(epoch)`" in reference and " at 0x" not in reference
+
+
+def test_the_extractors_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = {"Path": Path} | {function.__name__: function for function in EXTRACT}
+    for function in EXTRACT:
+        results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(function.__doc__, given, "", None, 0))
+        assert results.attempted and not results.failed
 
 
 def test_the_card_is_valid_and_names_the_transparent_cases():
