@@ -1,12 +1,14 @@
 """What users stored with an earlier release must open whole. The files in `stored` are never regenerated."""
 
+import datasets
 import pytest
 
 import datasets4d
+from datasets4d.cli import main
 from tests.conftest import ROOT
 from tests.samples import assert_same, assert_same_rows, first, pyav_frames, stream
 
-V1, V2 = ROOT / "tests/stored/v1", ROOT / "tests/stored/v2"
+V1, V2, V3 = (ROOT / f"tests/stored/v{number}" for number in (1, 2, 3))
 RENAMED = {"flow": "motion", "disparity": "near", "tracks": "xy", "tracks_visible": "seen", "points_intrinsics": "K"}
 
 
@@ -16,6 +18,7 @@ def repos(hub):
     hub.main["test/stored"], hub.commits["1" * 40] = "1" * 40, V1 / "source"
     hub.main["test/stored2"], hub.commits["2" * 40] = "2" * 40, V1 / "source2"
     hub.main["test/stored3"], hub.commits["3" * 40] = "3" * 40, V2 / "source"
+    hub.main["test/stored4"], hub.commits["4" * 40] = "4" * 40, V3 / "source"
 
 
 @pytest.mark.parametrize(
@@ -97,3 +100,14 @@ def test_format_2_keeps_the_names_of_its_cameras():
     assert_same(saved[0]["c2w"], datasets4d.camera_path("orbit_left", 3))
     assert_same_rows(saved, want)
     assert_same_rows(stream(V2 / "package", "vista4d"), want)
+
+
+def test_a_package_whose_cameras_are_references():
+    want = list(stream(V3 / "source", "camxtime"))
+    files = str(V3 / "package/data/camxtime/*.parquet")
+    stock = datasets.load_dataset("parquet", data_files=files, streaming=True, features=datasets4d.features("camxtime"))
+    for cases in (stream(V3 / "package", "camxtime"), stock["train"]):
+        assert_same_rows(cases, want)
+        window = datasets4d.Clips(cases.select_columns(["case", "c2w", "target_c2w"]), 2)[0]
+        assert_same(window["c2w"], want[0]["c2w"][3:])  # the target runs backward
+    assert main(["info", str(V3 / "package")]) == main(["check", str(V3 / "package")]) == 0
