@@ -8,8 +8,9 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
+from datasets4d.formats.arrow import STRUCT
 from datasets4d.formats.lazy import LazyArray
-from datasets4d.hf.feature import STRUCT, LazyArrayFeature
+from datasets4d.hf.feature import LazyArrayFeature
 from datasets4d.io.access import STRANGER
 from datasets4d.sets.registry import columns_named
 

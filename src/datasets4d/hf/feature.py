@@ -10,20 +10,13 @@ import pyarrow as pa
 from datasets.features.features import register_feature
 
 from datasets4d.formats import scratch
+from datasets4d.formats.arrow import STRUCT
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.reference import Reference
 from datasets4d.formats.user_arrays import as_numpy, store
 from datasets4d.io.access import Access, admit
 from datasets4d.kinds import Coverage, Grid, Meaning, kind_named
 from datasets4d.runtime.cache import cached_property
-
-_TYPES = {
-    **dict.fromkeys(("version", "size", "total", "crc"), pa.int64()),
-    **dict.fromkeys(("shape", "grid", "frames", "offsets", "lengths", "codecs"), pa.list_(pa.int64())),
-    "names": pa.list_(pa.string()),
-    "data": pa.binary(),
-}
-STRUCT = pa.struct({name: _TYPES.get(name, pa.string()) for name in ("version", *Reference._fields)})
 
 
 @dataclass(eq=False)

@@ -9,8 +9,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from datasets4d.formats.arrow import STRUCT
 from datasets4d.formats.scratch import FOLDER_NAME, holds_user_arrays
-from datasets4d.hf.feature import STRUCT, LazyArrayFeature
+from datasets4d.hf.feature import LazyArrayFeature
 from datasets4d.hf.schemas import reference_fields
 from datasets4d.io.access import PINNED
 from datasets4d.io.atomic import replacing

@@ -7,7 +7,8 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from datasets4d.hf.feature import STRUCT, LazyArrayFeature
+from datasets4d.formats.arrow import STRUCT
+from datasets4d.hf.feature import LazyArrayFeature
 from datasets4d.io.access import STRANGER, Access, Root, roots_of
 from datasets4d.sets.columns import Column
 from datasets4d.sets.registry import set_of
