@@ -79,10 +79,10 @@ def test_500_videos_under_a_limit_of_64_open_files(tmp_path):
         (tmp_path / f"videos/{number}.mp4").hardlink_to(tmp_path / "videos/0.mp4")
     script = """
 import resource, sys, datasets4d
-from datasets4d.formats.mp4.decoder import _decoders
+from datasets4d.formats.memory import paused_decoders
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 rows = list(datasets4d.load_dataset(sys.argv[1], "real", split="test"))
-print(len({row["video"][1:3].tobytes() for row in rows}), len(rows), 0 < _decoders.used <= 2 << 20)
+print(len({row["video"][1:3].tobytes() for row in rows}), len(rows), 0 < paused_decoders.used <= 2 << 20)
 """
     assert run_python("-c", script, tmp_path, env={"DATASETS4D_MEMORY_MB": "4"}).split() == ["1", "500", "True"]
 

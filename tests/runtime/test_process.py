@@ -7,10 +7,10 @@ import h5py
 import numpy as np
 import pytest
 
-from datasets4d.formats.memory import decoded
-from datasets4d.formats.mp4 import decoder as mp4_decoder
+from datasets4d.formats.memory import decoded, paused_decoders
 from datasets4d.io.files import descriptions
 from datasets4d.runtime import process
+from datasets4d.runtime.cache import Cache
 from tests.samples import assert_same, first, run_python, stream
 
 FORK = multiprocessing.get_context("fork")
@@ -38,9 +38,9 @@ def test_a_child_starts_with_nothing_of_its_parents(sample):
 
 def test_frames_do_not_evict_decoders_or_layouts(sample):
     first(sample, "real")["video"][2]
-    before = mp4_decoder._decoders.used, descriptions.used
+    before = paused_decoders.used, descriptions.used
     decoded.put("a whole cache of frames", object(), decoded.capacity)
-    assert all(before) and (mp4_decoder._decoders.used, descriptions.used) == before
+    assert all(before) and (paused_decoders.used, descriptions.used) == before
 
 
 @pytest.mark.parametrize(
@@ -139,3 +139,13 @@ for module in pkgutil.walk_packages(datasets4d.__path__, "datasets4d."):
 print(len(datasets4d.Clips(datasets4d.load_dataset(sys.argv[1], "real"))[0]["flow"]))
 """
     assert run_python("-c", script, sample) == "11\n"
+
+
+def test_a_limited_cache_holds_less_and_is_whole_again_afterwards():
+    cache = Cache(100)
+    cache.put("before", 1, 90)
+    with cache.limited_to(20):
+        for number in range(5):
+            cache.put(number, number, 10)
+        assert (cache.used, cache.get(4), cache.get(2)) == (20, 4, None)
+    assert (cache.capacity, cache.get("before"), cache.get(4)) == (100, 1, None)

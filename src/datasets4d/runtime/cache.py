@@ -1,7 +1,8 @@
 """Caches in memory."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
@@ -29,6 +30,19 @@ class Cache:
         """The bytes that the values take."""
         entries, _ = self._state()
         return entries.currsize
+
+    @contextmanager
+    def limited_to(self, capacity: int) -> Iterator[None]:
+        """For the length of the block, it is an empty cache of at most this capacity."""
+        before = self.capacity, self._state
+        self.capacity, self._state = min(capacity, self.capacity), PerProcess(self._new_state)
+        try:
+            yield
+        finally:
+            entries, lock = self._state()
+            with lock:
+                entries.clear()
+            self.capacity, self._state = before
 
     def get(self, key: Hashable) -> Any:
         """The value, or None."""

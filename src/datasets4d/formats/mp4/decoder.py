@@ -9,11 +9,10 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from datasets4d.formats.memory import MEMORY_BYTES
+from datasets4d.formats.memory import paused_decoders
 from datasets4d.formats.mp4.track import Track
 from datasets4d.io import File
 from datasets4d.io.spill import fetched_once
-from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.process import no_fork
 
 LEAST_READ, MOST_READ = 256 << 10, 16 << 20  # bytes of packets in one read
@@ -22,7 +21,6 @@ REORDER = 4  # packets that a decoder usually wants after a frame's own before i
 DECODERS_PER_VIDEO = 4  # shuffled windows then resume nearby, and seldom return to a keyframe
 DECODER_BYTES = 1 << 20  # what FFmpeg holds for a video of any size, besides its reference frames
 
-_decoders = Cache(MEMORY_BYTES // 2)  # for each video, those that have stopped in the middle of it
 _local = threading.local()
 
 
@@ -147,7 +145,7 @@ def _rgb(frame: av.VideoFrame) -> np.ndarray:
 
 def resume(video: Hashable, frame: int) -> Decoder | None:
     """The paused decoder that has the shortest way to the frame, if one is before it."""
-    paused = _decoders.pop(video) or []
+    paused = paused_decoders.pop(video) or []
     before = [decoder for decoder in paused if decoder.given < frame]
     nearest = max(before, key=lambda decoder: decoder.given, default=None)
     _keep(video, [decoder for decoder in paused if decoder is not nearest])
@@ -156,12 +154,12 @@ def resume(video: Hashable, frame: int) -> Decoder | None:
 
 def pause(video: Hashable, decoder: Decoder) -> None:
     """Keep a decoder that has no threads for a later read."""
-    paused = sorted(_decoders.pop(video) or [], key=lambda other: other.given)
+    paused = sorted(paused_decoders.pop(video) or [], key=lambda other: other.given)
     _keep(video, [decoder, *paused[: DECODERS_PER_VIDEO - 1]])  # one that is far along is the least useful
 
 
 def _keep(video: Hashable, decoders: list[Decoder]) -> None:
-    while sum(decoder.nbytes for decoder in decoders) > _decoders.capacity:
+    while sum(decoder.nbytes for decoder in decoders) > paused_decoders.capacity:
         decoders.pop()
     if decoders:
-        _decoders.put(video, decoders, sum(decoder.nbytes for decoder in decoders))
+        paused_decoders.put(video, decoders, sum(decoder.nbytes for decoder in decoders))
