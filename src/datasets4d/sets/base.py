@@ -34,6 +34,7 @@ class CaseSet(ABC):
     rows_per_part = 100  # in one Parquet file of a hub package, which is also what an interrupted build does again
     takes_extra_sources = False
     takes_rewrite = False
+    checks_whole_config = True  # whether `check` keeps every row in memory, for `check_catalog`
 
     @abstractmethod
     def configs_in(self, source: Source) -> list[str]:

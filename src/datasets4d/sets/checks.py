@@ -7,6 +7,7 @@ from tqdm import tqdm
 
 from datasets4d.formats.base import FrameFormat, WholeFormat
 from datasets4d.formats.lazy import LazyArray
+from datasets4d.formats.memory import small_caches
 from datasets4d.io import Source
 from datasets4d.io.source import Place
 from datasets4d.runtime.errors import DataError
@@ -19,6 +20,7 @@ from datasets4d.sets.hashes import WatchedFolder, compare_hashes
 from datasets4d.sets.registry import set_in
 
 MOST_FRAME_FAULTS = 20  # in one array
+CACHE_BYTES = 192 << 20  # room for the cameras of the largest published config, which are gone through twice
 QUICK_BYTES = 1 << 20  # a quick check reads whole arrays up to this size
 
 
@@ -32,21 +34,21 @@ def check(
     findings = Findings()
     if deep and not source.remote:
         source = WatchedFolder(source.uri)
-    with findings.collecting():
+    with small_caches(CACHE_BYTES), findings.collecting():
         case_set = set_in(source, config, options.root)
         catalog = case_set.open_for_check(config, source, options, findings)
         findings.cases = len(catalog.cases)
-        rows = _check_rows(case_set, catalog, findings, deep)
+        rows, places = _check_rows(case_set, catalog, findings, deep)
         if deep:
-            compare_hashes(catalog, _files_used(catalog, rows, findings), repos or {}, findings)
+            compare_hashes(catalog, [*places, *_listing_files(catalog, findings)], repos or {}, findings)
         case_set.check_catalog(catalog, rows, findings)
     findings.faults = sorted(set(findings.faults))
     return findings
 
 
-def _files_used(catalog: Catalog, rows: list[Row], findings: Findings) -> list[Place]:
-    """The files that the rows refer to, and those that they were made from."""
-    source, places = catalog.sources[0], files_of(rows)
+def _listing_files(catalog: Catalog, findings: Findings) -> list[Place]:
+    """The files that the rows were made from."""
+    source, places = catalog.sources[0], []
     if isinstance(source, WatchedFolder):
         places += [Place(source, path) for path in source.opened]
     with findings.collecting():
@@ -54,8 +56,10 @@ def _files_used(catalog: Catalog, rows: list[Row], findings: Findings) -> list[P
     return places
 
 
-def _check_rows(case_set: CaseSet, catalog: Catalog, findings: Findings, deep: bool) -> list[Row]:
+def _check_rows(case_set: CaseSet, catalog: Catalog, findings: Findings, deep: bool) -> tuple[list[Row], list[Place]]:
+    """Check each case. Return the rows that `check_catalog` needs and, with `deep`, the files that any refers to."""
     remote = any(source.remote for source in catalog.sources)
+    places: dict[tuple[str, str], Place] = {}  # by source and path
     with tqdm(desc=catalog.config, total=len(catalog.cases), unit=" cases", disable=None, leave=False) as bar:
 
         def check_shard(cases: Sequence[str]) -> list[Row]:
@@ -67,10 +71,13 @@ def _check_rows(case_set: CaseSet, catalog: Catalog, findings: Findings, deep: b
                         with findings.collecting():
                             _check_array(catalog.schema[name], value, findings, deep)
                 case_set.check_row(catalog.config, row, findings)
+            if deep:
+                places.update({(place.source.uri, place.path): place for place in files_of(rows)})
             bar.update(len(cases))
-            return rows
+            return rows if case_set.checks_whole_config else []
 
-        return [row for rows in parallel_map(check_shard, catalog.shards, remote=remote and not deep) for row in rows]
+        shards = parallel_map(check_shard, catalog.shards, remote=remote and not deep)
+    return [row for rows in shards for row in rows], [places[key] for key in sorted(places)]
 
 
 def _rows(catalog: Catalog, cases: Sequence[str], findings: Findings) -> list[Row]:

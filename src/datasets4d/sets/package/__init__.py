@@ -13,6 +13,7 @@ class Package(CaseSet):
     """Another set's rows, stored as Parquet with their previews."""
 
     name = "package"
+    checks_whole_config = False
 
     def __init__(self, upstream: CaseSet) -> None:
         self.upstream = upstream
