@@ -30,6 +30,7 @@ def change_a_byte(path):
         ("vista4d", "vista4d_eval/**/transforms.json"),
         ("dycheck", "dycheck_eval/**/frame_mapping.json"),
         ("dycheck", "dycheck_eval/**/*.png"),
+        ("spatialvid", "spatialvid_eval/**/00012.png"),  # only the moving preview shows it
         ("real", "real/a_full/flow.h5"),
         ("real", "real/a_full/tracks.npz"),
         ("real", "videos/a_full.mp4"),

@@ -16,6 +16,7 @@ from datasets4d.cli import main
 from datasets4d.cli.demo.writers import write_mp4
 from datasets4d.sets.estimates import ESTIMATES
 from datasets4d.sets.estimates.facts import VIDEO_REPOS
+from datasets4d.viz.moving import FRAMES
 from tests.samples import (
     CONFIGS,
     assert_same,
@@ -56,7 +57,7 @@ import pickle, sys, datasets
 datasets.config.USE_PARQUET_EXPORT = False
 found = [list(datasets.load_dataset(place, config, split="test", streaming=place != sys.argv[2]))
          for config in sys.argv[4:] for place in (sys.argv[2], sys.argv[3], sys.argv[2] + "/")]
-assert "datasets4d" not in sys.modules
+assert not {"datasets4d", "torchcodec"} & sys.modules.keys()
 pickle.dump(found, open(sys.argv[1], "wb"))
 """
     run_python("-c", script, tmp_path / "out", package, hub.publish(package), *CONFIGS)
@@ -66,10 +67,9 @@ pickle.dump(found, open(sys.argv[1], "wb"))
         assert rows[0]["video"]["shape"] == list(want[0]["video"].shape)
         assert max(rows[0]["preview_flow" if "flow" in want[0] else "preview_cameras"].size) == 288
         for name in [name for name in ("c2w", "time") if want[0].get(name) is not None]:
-            assert_same(
-                np.frombuffer(rows[0][name]["data"], rows[0][name]["dtype"]).reshape(rows[0][name]["shape"]),
-                want[0][name],
-            )
+            assert type(rows[0][name]) is list
+            assert_same(rows[0][name], want[0][name])
+        assert rows[0]["preview_clip"]["bytes"][4:8] == b"ftyp"
 
 
 def test_the_first_flow_frame_is_one_ranged_read(sample, hub, tmp_path):
@@ -124,8 +124,9 @@ def test_real_videos_in_another_repo_are_not_drawn(package, sample, hub, tmp_pat
     write_mp4(editable / "videos/a_full.mp4", 255 - moving_frames(12, 48, 64))
     assert run_build(tmp_path / "out", hub.publish(editable), "--config", "real") == 0
     rows = [next(iter(stock(place, "real"))) for place in (package, tmp_path / "out")]
-    assert rows[0]["preview_video"] is None
+    assert "preview_video" not in rows[0]
     assert_same(rows[0]["preview_tracks"], rows[1]["preview_tracks"])
+    assert rows[0]["preview_clip"] == rows[1]["preview_clip"]
 
 
 def test_a_copy_that_differs_from_its_repo_is_refused(editable, sample, hub, tmp_path, capsys):
@@ -182,8 +183,8 @@ def test_a_local_package_opens_only_where_it_is(sample, hub, tmp_path):
     assert_same_rows(stream(out, "real"), stream(sample, "real"))
     with pytest.raises(DataError, match="does not point to a Hub"):
         first(hub.publish(out), "real")
-    edit_json(out / "datasets4d.json", lambda index: index.update(version=2))
-    with pytest.raises(DataError, match=r"version 2.*Upgrade"):
+    edit_json(out / "datasets4d.json", lambda index: index.update(version=3))
+    with pytest.raises(DataError, match=r"version 3.*Upgrade"):
         stream(out, "real")
 
 
@@ -222,10 +223,8 @@ def test_someones_readme_is_not_replaced(sample, tmp_path):
 def test_a_build_reads_only_the_frames_that_it_draws(hub, tmp_path):
     folder = write_case(tmp_path / "source", "real", "a", 60, 96, 128)
     assert run_build(tmp_path / "out", hub.publish(tmp_path / "source")) == 0
-    assert (
-        sum(entry["bytes"] for entry in hub.log if "flow.h5" in entry["path"])
-        < (folder / "flow.h5").stat().st_size / 10
-    )
+    fetched = sum(entry["bytes"] for entry in hub.log if "flow.h5" in entry["path"])
+    assert fetched < (folder / "flow.h5").stat().st_size * (FRAMES + 2) / 59
 
 
 def test_a_build_drops_no_case_or_config_and_hides_no_source(editable, tmp_path):

@@ -2,14 +2,9 @@
 
 import argparse
 import json
-import math
 from typing import Any
 
-import numpy as np
-
 from datasets4d.cli import arguments
-from datasets4d.formats.lazy import LazyArray
-from datasets4d.formats.reference import Reference
 from datasets4d.runtime import text
 from datasets4d.sets.catalog import Catalog
 from datasets4d.sets.registry import set_in
@@ -36,44 +31,23 @@ def run(args: argparse.Namespace) -> int:
 
 
 def info(catalog: Catalog) -> dict[str, Any]:
-    """The summary as a JSON value. It comes from the rows, so no array is read."""
-    rows = catalog.all_rows()
+    """The summary as a JSON value, with the columns that no case has too."""
+    summary = catalog.summary()
     columns: dict[str, dict[str, Any]] = {}
-    files: dict[tuple[str | None, str], int] = {}
     for name in catalog.columns:
-        column, values = catalog.schema[name], [row[name] for row in rows if row[name] is not None]
-        columns[name] = {"dtype": column.dtype, "axes": column.meaning and column.meaning.axes, "cases": len(values)}
-        if column.meaning and values:
-            distinct = _distinct(values)
-            for array in distinct:
-                files |= {(array.reference.source, path): size or 0 for path, size in array.files.items()}
-            decoded = [_decoded_bytes(array.reference) for array in values]
-            columns[name]["stored_bytes"] = sum(_stored_bytes(array.located().reference) for array in distinct) or None
-            columns[name]["decoded_bytes"] = None if None in decoded else sum(decoded)
-    frames = [row["num_frames"] for row in rows if row.get("num_frames") is not None]
+        column, held = catalog.schema[name], summary.columns.get(name)
+        axes = column.meaning and column.meaning.axes
+        columns[name] = {"dtype": column.dtype, "axes": axes, "cases": held.cases if held else 0}
+        if column.meaning and held:
+            columns[name] |= {"stored_bytes": held.stored_bytes, "decoded_bytes": held.decoded_bytes}
     return {
-        "num_cases": len(rows),
+        "num_cases": len(catalog.cases),
         "cases": catalog.cases,
-        "frames": [min(frames), max(frames)] if frames else None,
-        "sizes": sorted({(row["height"], row["width"]) for row in rows if row.get("height")}),
-        "file_bytes": sum(files.values()),
+        "frames": summary.frames or None,
+        "sizes": summary.sizes,
+        "file_bytes": summary.file_bytes,
         "columns": columns,
     }
-
-
-def _distinct(arrays: list[LazyArray]) -> list[LazyArray]:
-    by_place = {(array.reference.source, array.reference.path, array.reference.data): array for array in arrays}
-    return list(by_place.values())
-
-
-def _stored_bytes(reference: Reference) -> int:
-    return sum(reference.lengths or ()) or reference.size or len(reference.data or b"")
-
-
-def _decoded_bytes(reference: Reference) -> Any:
-    if reference.shape is None or reference.dtype is None:
-        return None
-    return math.prod(reference.shape) * np.dtype(reference.dtype).itemsize
 
 
 def as_lines(config: str, summary: dict[str, Any]) -> list[str]:

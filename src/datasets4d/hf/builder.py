@@ -8,7 +8,7 @@ import datasets
 import pyarrow as pa
 
 from datasets4d.hf.download import download
-from datasets4d.hf.schemas import as_table, features_of
+from datasets4d.hf.schemas import as_table, features_of, with_null_columns
 from datasets4d.hf.splits import SPLIT, positions_in
 from datasets4d.io import Access, Location, Token
 from datasets4d.runtime.errors import unknown
@@ -69,10 +69,8 @@ class CaseBuilder(datasets.ArrowBasedBuilder):
     def _generate_tables(self, shards: list[int]) -> Iterator[tuple[int, pa.Table]]:
         for shard in shards:
             stored = self.catalog.stored_table(shard)
-            if stored is not None and stored.schema == self._schema:
-                yield shard, stored.replace_schema_metadata(self._schema.metadata)
-            else:
-                yield shard, as_table(self.catalog.shard_rows(shard), self._schema)
+            table = None if stored is None else with_null_columns(stored, self._schema)
+            yield shard, as_table(self.catalog.shard_rows(shard), self._schema) if table is None else table
 
     def download_and_prepare(self, *args: Any, **options: Any) -> None:
         """Make every row, and fetch the files that they refer to into the Hub cache."""

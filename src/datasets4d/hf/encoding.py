@@ -12,6 +12,7 @@ from datasets4d.formats.arrow import STRUCT
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.hf.feature import LazyArrayFeature
 from datasets4d.io.access import STRANGER
+from datasets4d.sets.package.lists import with_references
 from datasets4d.sets.registry import columns_named
 
 
@@ -85,6 +86,13 @@ def infer_stream_features(batch: Mapping[str, list[Any]]) -> dict[str, LazyArray
         if columns and name not in features and any(is_bare_array(own) and own.ndim >= least_axes for own in values):
             features[name] = LazyArrayFeature.of(columns[0].meaning, access)
     return features
+
+
+def with_references_for(table: pa.Table, features: Mapping[str, Any]) -> pa.Table:
+    """A hub package's table, with references in place of the plain lists that these features declare as arrays."""
+    arrays = [name for name in table.column_names if isinstance(features.get(name), LazyArrayFeature)]
+    columns = [column for name in arrays for column in columns_named(name, table.column_names)[:1]]
+    return with_references(table, columns, "a Parquet file")
 
 
 def with_features(table: pa.Table, features: Mapping[str, LazyArrayFeature]) -> pa.Table:

@@ -42,6 +42,7 @@ def install() -> None:
     _wrap("table", "InMemoryTable.from_pydict", _table_from_columns)
     _wrap("arrow_dataset", "Dataset.add_item", _add_item)
     _wrap("arrow_dataset", "_align_features", _join_features)
+    _wrap("packaged_modules.parquet.parquet", "Parquet._cast_table", _cast_parquet)
 
     _wrap("iterable_dataset", "_align_features", _join_features)
     _wrap("iterable_dataset", "_infer_features_from_batch", _infer_stream_features)
@@ -209,6 +210,11 @@ def _join_features(original: Any, parts: list[Any]) -> Any:
             if isinstance(feature, LazyArrayFeature) and isinstance(common[name], LazyArrayFeature):
                 common[name].granted.join(feature.granted)
     return aligned
+
+
+def _cast_parquet(original: Any, self: Any, table: Any) -> Any:
+    """A package's listed cameras get their grid and times from other columns, which their own feature never sees."""
+    return original(self, encoding.with_references_for(table, self.info.features or {}))
 
 
 # Streams keep it too.

@@ -8,9 +8,11 @@ import datasets
 import pyarrow as pa
 
 from datasets4d.formats.arrow import STRUCT
+from datasets4d.formats.lazy import LazyArray
 from datasets4d.hf.feature import LazyArrayFeature
 from datasets4d.io.access import STRANGER, Access, Root, roots_of
 from datasets4d.sets.columns import Column
+from datasets4d.sets.package.lists import as_lists, list_type
 from datasets4d.sets.registry import set_of
 
 
@@ -30,9 +32,14 @@ def features(name: str, *, root: Root | None = None) -> datasets.Features:
         >>> rows[0]["flow"][0].shape
         (48, 64, 2)
     """
-    case_set = set_of(name)
-    previews = {preview.name: datasets.Image() for preview in case_set.previews}
-    return datasets.Features(features_of(case_set.columns.values(), Access.to_folders(roots_of(root))) | previews)
+    return features_of(_package_columns(name), Access.to_folders(roots_of(root)))
+
+
+def _package_columns(config: str) -> list[Column]:
+    """Every column that a hub package can have, in the order of the viewer: the case and its previews come first."""
+    case_set = set_of(config)
+    case, *others = case_set.columns.values()
+    return [case, *(preview.column for preview in case_set.previews), *others]
 
 
 def features_of(columns: Iterable[Column], access: Access) -> datasets.Features:
@@ -45,13 +52,21 @@ def _feature(column: Column, access: Access) -> Any:
         return LazyArrayFeature.of(column.meaning, access, column.dtype)
     if column.dtype == "image":
         return datasets.Image()
+    if column.dtype == "video":
+        return datasets.Video(decode=False)  # to decode it, `datasets` would need torchcodec
     return datasets.Sequence(datasets.Value("string")) if column.dtype == "list" else datasets.Value(column.dtype)
 
 
 def stored_features(config: str) -> datasets.Features:
     """A hub package's features in built-in types only, which the viewer and stock `datasets` can read."""
-    plain = datasets.Features.from_arrow_schema(pa.schema({"reference": STRUCT}))["reference"]
-    return change_array_features(features(config), lambda name, feature: plain)
+    return datasets.Features({column.name: _stored_feature(column) for column in _package_columns(config)})
+
+
+def _stored_feature(column: Column) -> Any:
+    if column.meaning is None:
+        return _feature(column, STRANGER)
+    stored_type = list_type(column) if column.is_listed else STRUCT
+    return datasets.Features.from_arrow_schema(pa.schema({column.name: stored_type}))[column.name]
 
 
 def array_features(feature: Any) -> Iterator[LazyArrayFeature]:
@@ -116,6 +131,15 @@ def reference_fields(values: pa.Array | pa.ChunkedArray | pa.Table, *names: str)
     return {found for part in parts for found in reference_fields(part, *names)}
 
 
+def with_null_columns(table: pa.Table, schema: pa.Schema) -> pa.Table | None:
+    """The table in this schema, with nulls for the columns that it lacks. None if one of its own has another type."""
+    if any(field.type != schema.field(field.name).type for field in table.schema):
+        return None
+    held = dict(zip(table.column_names, table.columns))
+    columns = [held[field.name] if field.name in held else pa.nulls(len(table), field.type) for field in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
 def as_table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
     """Rows as Arrow data. A column that a row lacks is null.
 
@@ -126,5 +150,9 @@ def as_table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
     values = (row.get(name) for name in arrays for row in rows)
     structs = pa.array([None if value is None else value.to_struct() for value in values], STRUCT)
     columns = {name: structs.slice(number * len(rows), len(rows)) for number, name in enumerate(arrays)}
-    columns |= {field.name: pa.array([row.get(field.name) for row in rows], field.type) for field in others}
+    columns |= {field.name: _as_column([row.get(field.name) for row in rows], field.type) for field in others}
     return pa.Table.from_arrays([columns[name] for name in schema.names], schema=schema)
+
+
+def _as_column(values: list[Any], data_type: pa.DataType) -> pa.Array:
+    return as_lists(values, data_type) if LazyArray in map(type, values) else pa.array(values, data_type)

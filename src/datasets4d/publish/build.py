@@ -1,15 +1,16 @@
 """Writing a hub package."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
+from datasets4d.formats.memory import small_caches
 from datasets4d.hf.schemas import as_table, stored_features
 from datasets4d.io import Folder, Source
 from datasets4d.io.atomic import PARTIAL, replacing
@@ -22,10 +23,11 @@ from datasets4d.publish.rows import PackageRows
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import parallel_map
 from datasets4d.sets.catalog import Catalog, LoadOptions
-from datasets4d.sets.package.index import INDEX, INDEX_VERSION, Parts, is_package, read_index
+from datasets4d.sets.package.index import INDEX, ConfigIndex, Parts, index_text, is_package, read_index
 from datasets4d.sets.registry import all_configs, set_of, upstream_configs_in
 
 GROUP_ROWS = 24  # the viewer reads whole row groups
+CACHE_BYTES = 64 << 20  # only neighbouring cases share files
 LOCK = ".build.lock"
 _PART = re.compile(r"data/[^/]+/test-\d{5}-[0-9a-f]{16}\.parquet")
 
@@ -44,7 +46,7 @@ def build(
                 f"{source} is a folder, and a published package must not point into it. Name the Hub repo that it is "
                 "a copy of with --repo, or pass --local for a package that stays on this machine"
             )
-    with _sole_writer(out):
+    with _sole_writer(out), small_caches(CACHE_BYTES):
         try:
             return _write_package(out, sources, options, local, configs)
         except DataError:
@@ -72,7 +74,7 @@ def _write_package(
     catalogs = list(_catalogs(sources, configs, options))
     _require_ours(out, sources, [catalog.config for catalog in catalogs])
     index = {catalog.config: _write_config(out, catalog, local) for catalog in catalogs}
-    contents = [Contents.read(out, config, list(parts)) for config, parts in index.items()]
+    contents = [Contents.read(out, config, list(own.parts)) for config, own in index.items()]
     require_unchanged(sources)
     for source in sources:
         if isinstance(source, Copy):
@@ -84,8 +86,8 @@ def _write_package(
     ):
         readme.write_text(package_card(contents, local=local), "utf-8")
         terms.write_text(licence_file(contents), "utf-8")
-        listing.write_text(json.dumps({"version": INDEX_VERSION, "configs": index}, ensure_ascii=False), "utf-8")
-    current = {path for parts in index.values() for path in parts}
+        listing.write_text(index_text(index), "utf-8")
+    current = {path for own in index.values() for path in own.parts}
     for path in _files(out):
         if (_PART.fullmatch(path) and path not in current) or PARTIAL.fullmatch(path.rpartition("/")[2]):
             (out / path).unlink()
@@ -141,15 +143,18 @@ def _shards_by_part(catalog: Catalog) -> list[list[int]]:
     return parts
 
 
-def _write_config(out: Path, catalog: Catalog, local: bool) -> Parts:
-    schema, maker = stored_features(catalog.config).arrow_schema, PackageRows(catalog, local)
+def _write_config(out: Path, catalog: Catalog, local: bool) -> ConfigIndex:
+    maker = PackageRows(catalog, local)
+    summary, held = maker.survey()  # first, since all parts must have the same columns
+    features = {name: feature for name, feature in stored_features(catalog.config).items() if name in held}
+    schema = datasets.Features(features).arrow_schema
     parts: Parts = {}
     with tqdm(desc=catalog.config, total=len(catalog.cases), unit=" cases") as bar:
         for number, shards in enumerate(_shards_by_part(catalog)):
             groups = [catalog.shard_rows(shard) for shard in shards]
             if not maker.remote:  # a commit vouches for its camera files; on disk only their numbers can
                 groups = parallel_map(maker.completed, groups)
-            digest = maker.digest(row for rows in groups for row in rows)
+            digest = maker.digest((row for rows in groups for row in rows), schema.names)
             path = f"data/{catalog.config}/test-{number:05d}-{digest}.parquet"
             if not _is_whole(out / path):
                 finished = parallel_map(maker.finished, groups, remote=maker.remote)
@@ -159,7 +164,7 @@ def _write_config(out: Path, catalog: Catalog, local: bool) -> Parts:
                     pq.write_table(table, stream, GROUP_ROWS, compression="zstd", write_page_index=True)
             parts[path] = [catalog.shards[shard] for shard in shards]
             bar.update(sum(map(len, groups)))
-    return parts
+    return ConfigIndex(parts, summary)
 
 
 def _is_whole(path: Path) -> bool:

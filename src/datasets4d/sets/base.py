@@ -70,8 +70,12 @@ class CaseSet(ABC):
         )
 
     def preview_frame(self, row: Row) -> int:
-        """The frame that the previews show."""
+        """The frame that the still previews show."""
         return (row.get("num_frames") or 1) // 2
+
+    def preview_span(self, row: Row) -> int:
+        """How many frames, from the first on, a moving preview's frames are spread over."""
+        return row.get("num_frames") or 1
 
     def may_show(self, config: str, column: str, repo: Source) -> bool:
         """Whether a published preview may show the pixels of this column, whose file is in `repo`."""

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -16,6 +16,7 @@ from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.selection import Names, choose_cases, choose_columns
 from datasets4d.runtime.threads import parallel_map
 from datasets4d.sets.columns import Column
+from datasets4d.sets.summary import Summary
 
 Row = dict[str, Any]  # by column: a scalar, an array, or None
 Overrides = Mapping[str, str | Sequence[str]] | Location | None
@@ -63,7 +64,7 @@ class Catalog(ABC):
         """The rows of some cases of one shard, with a `Reference` for each array. Empty columns may be left out."""
 
     def stored_table(self, shard: int) -> Any:
-        """A shard's rows as an Arrow table that may be passed on unchanged, if they are stored as one. Else None."""
+        """A shard's rows as an Arrow table, if they are stored as one, and else None. It may lack empty columns."""
         return None
 
     def group(self, case: str) -> str:
@@ -125,9 +126,18 @@ class Catalog(ABC):
         parallel_map(run, tasks, remote=True)
         self._prefetched.update(batch)
 
+    def each_row(self) -> Iterator[Row]:
+        """The rows of every shard, with one shard in memory at a time."""
+        for shard in range(len(self.shards)):
+            yield from self.shard_rows(shard)
+
     def all_rows(self) -> list[Row]:
-        """The rows of every shard."""
-        return [row for shard in range(len(self.shards)) for row in self.shard_rows(shard)]
+        """The same, all at once."""
+        return list(self.each_row())
+
+    def summary(self) -> Summary:
+        """What `info` shows of the selected cases."""
+        return Summary.of(self.each_row())
 
     def listing_files(self) -> list[Place]:
         """The files that rows are made from and do not refer to. With them, a download loads offline anywhere."""

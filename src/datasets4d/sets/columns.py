@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from datasets4d.kinds import Coverage, Grid, Kind, Meaning
+from datasets4d.kinds.geometry import INTRINSICS, POSE
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,13 @@ class Column:
     side: Literal["source", "target", "case"] = "source"  # whose it is, where a case pairs a video with something
     label: Literal["", "path", "motion", "timing"] = ""  # what it names, if a flip or a reversal can make that false
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether a hub package holds its values as plain lists: a camera or a number for each frame."""
+        if self.meaning is None or self.meaning.time_axis != 0:
+            return False
+        return self.meaning.kind in (POSE, INTRINSICS) or self.meaning.axes == ("T",)
+
 
 @dataclass(frozen=True)
 class Preview:
@@ -28,6 +36,12 @@ class Preview:
     name: str
     about: str
     columns: tuple[str, ...]
+    moves: bool = False  # a short video of those columns side by side, in place of one picture
+
+    @property
+    def column(self) -> Column:
+        """The column that holds it."""
+        return Column(self.name, "video" if self.moves else "image", self.about)
 
 
 def array_column(

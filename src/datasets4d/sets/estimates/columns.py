@@ -88,6 +88,12 @@ STORED = {
 STORED_BY_CONFIG = {"real": STORED, "synthetic": STORED | {"dynamic_mask": ("objects.h5", "dynamic")}}
 
 PREVIEWS = (
+    Preview(
+        "preview_clip",
+        "An MP4 of the video, where it may be shown, beside its flow and depth",
+        ("video", "flow", "disparity", "depth"),
+        moves=True,
+    ),
     Preview("preview_video", "The middle frame, where it may be shown", ("video",)),
     Preview("preview_flow", "The middle flow, direction as hue and speed as saturation", ("flow",)),
     Preview("preview_depth", "The middle disparity or depth; near is bright", ("disparity", "depth")),

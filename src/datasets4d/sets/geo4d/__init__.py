@@ -13,6 +13,8 @@ from datasets4d.sets.geo4d.columns import COLUMNS, PREVIEWS
 from datasets4d.sets.geo4d.found import attempt
 from datasets4d.sets.geo4d.manifest import Manifest, find_set, set_at_root
 
+SOURCE_PREVIEW_SPAN = 41  # frames
+
 
 class Geo4d(CaseSet):
     name = "geo4d"
@@ -53,6 +55,11 @@ class Geo4d(CaseSet):
     def preview_frame(self, row: Row) -> int:
         """The middle shows a target's own view. Without one, the first frame saves decoding half a video."""
         return 0 if row["target_video"] is None else super().preview_frame(row)
+
+    def preview_span(self, row: Row) -> int:
+        """A retimed target shows only over its whole length. For a source alone, its start saves most decoding."""
+        whole = super().preview_span(row)
+        return min(whole, SOURCE_PREVIEW_SPAN) if row["target_video"] is None else whole
 
 
 GEO4D = Geo4d()

@@ -6,7 +6,7 @@ from datasets4d.sets.geo4d.facts import REPO, WITH_STANDARD_CONTROLS
 _READ_CAMERAS = """\
 import numpy as np
 
-c2w = np.frombuffer(row["c2w"]["data"], row["c2w"]["dtype"]).reshape(row["c2w"]["shape"])
+c2w = np.array(row["c2w"])  # (T, 4, 4): cameras and times are plain lists
 print(c2w[0, :3, 3])  # where the camera starts"""
 
 _READ_VIDEO = """\

@@ -87,6 +87,12 @@ COLUMNS = by_name(
 # fmt: on
 
 PREVIEWS = (
+    Preview(
+        "preview_clip",
+        "An MP4 of the source beside its target, or without a target of the source's start",
+        ("video", "target_video"),
+        moves=True,
+    ),
     Preview("preview_video", "The source's middle frame, or without a target its first", ("video",)),
     Preview("preview_target", "The target's middle frame", ("target_video",)),
     Preview("preview_cameras", "The camera paths from above and from the side", ("c2w", "target_c2w", "control_c2w")),

@@ -16,8 +16,8 @@ from datasets4d.runtime.errors import DataError, as_data_error, unknown
 from datasets4d.runtime.process import no_fork
 from datasets4d.sets.base import CaseSet
 from datasets4d.sets.catalog import Catalog, Download, LoadOptions, Row
-from datasets4d.sets.columns import Column
 from datasets4d.sets.package.index import INDEX, read_index
+from datasets4d.sets.summary import Summary
 
 PART_BYTES = 1 << 30
 
@@ -25,7 +25,7 @@ _tables = Cache(256 << 20)  # a Parquet file holds the rows of many shards
 
 
 class PackageCatalog(Catalog):
-    """Previews are left out unless `columns` names them. A column that is newer than the package is None."""
+    """Previews are left out unless `columns` names them. A column that the package lacks is None."""
 
     def __init__(self, config: str, case_set: CaseSet, source: Source, options: LoadOptions) -> None:
         index = read_index(source)
@@ -33,20 +33,25 @@ class PackageCatalog(Catalog):
             raise unknown(f"config in {source} called", config, index)
         self.parts: dict[str, str] = {}  # each case's Parquet file
         self.groups: dict[str, str] = {}  # the first case that shares each case's source
-        for path, groups in index[config].items():
+        for path, groups in index[config].parts.items():
             for group in groups:
                 self.parts |= dict.fromkeys(group, path)
                 self.groups |= {case: group[0] for case in group}
+        self._summary = index[config].summary
         self._is_users = not (source.remote or came_from_hub(Path(source.uri, INDEX)))
         self.roots = roots_of(options.root)
         self._moved: dict[tuple[str, str], str] = {}  # the repo that a root stands in for, by root and path
-        previews = {preview.name: Column(preview.name, "image", preview.about) for preview in case_set.previews}
+        previews = {preview.name: preview.column for preview in case_set.previews}
         if options.columns is None:
             options = replace(options, columns=list(case_set.columns))
         super().__init__(config, {**case_set.columns, **previews}, [source], self.parts, options)
 
     def group(self, case: str) -> str:
         return self.groups[case]
+
+    def summary(self) -> Summary:
+        is_whole = len(self.cases) == len(self.parts)
+        return self._summary if self._summary and is_whole else super().summary()
 
     def prefetch_tasks(self, cases: Sequence[str]) -> Iterable[Callable[[], object]]:
         return []
@@ -95,6 +100,8 @@ class PackageCatalog(Catalog):
             import pyarrow as pa
             import pyarrow.parquet as pq
 
+            from datasets4d.sets.package import lists
+
         data = file.read_all(PART_BYTES)
         with as_data_error(file.name, "not readable as Parquet", pa.ArrowException, OSError):
             parquet = pq.ParquetFile(pa.BufferReader(pa.py_buffer(data)))
@@ -103,7 +110,10 @@ class PackageCatalog(Catalog):
             stored = parquet.schema_arrow.names
             if "case" not in stored:
                 raise DataError(f"{file.name}: it lacks the column 'case'")
-            table = parquet.read([name for name in self.columns if name in stored], use_threads=False)
+            needed = lists.needed_for(self.columns, self.schema)
+            table = parquet.read([name for name in needed if name in stored], use_threads=False)
+        table = lists.with_references(table, self.schema.values(), file.name)
+        table = table.select([name for name in self.columns if name in stored])
         for name in self._array_columns(table):
             if not {"source", "path"} <= set(getattr(table[name].type, "names", ())):
                 raise DataError(f"{file.name}: the column {name!r} does not hold references")
