@@ -439,3 +439,19 @@ def commands(data: Data, server: Server) -> Iterator[Contest]:
     yield Contest(
         "`build`, 4,524 DynPose cases", lambda: ours("build", tempfile.mkdtemp(), dynpose, "--local"), rounds=0
     )
+    tenfold, tenfold_package = data.geo4d("dynpose", 3770, 12, 159), out / "tenfold"
+    yield Contest(
+        "`build`, 45,240 DynPose cases",
+        lambda: ours("build", tenfold_package, tenfold, "--local"),
+        target="1 GB",
+        rounds=0,
+    )
+    for name in ("info", "check"):
+        yield Contest(
+            f"`{name}`, the package of 45,240 DynPose cases",
+            lambda name=name: ours(name, tenfold_package if tenfold_package.exists() else built(tenfold, "--local")),
+            "the same on its source",
+            lambda name=name: ours(name, tenfold),
+            "1 GB",
+            rounds=0,
+        )

@@ -2,8 +2,10 @@
 
 import io
 import json
+import os
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -133,9 +135,10 @@ def read_all(root: str) -> None:
                         value[frame]
 
 
-def _pictures(case: Path, frames: list[int]) -> list[Image.Image]:
+def _pictures(case: Path, frames: list[int], step: int = 1) -> list[Image.Image]:
+    """Flow, disparity and video at these frames. Only every `step`th pixel is coloured."""
     with h5py.File(case / "flow.h5") as flows, h5py.File(case / "depth.h5") as depths:
-        flow, near = flows["flow"][frames].astype("f4"), depths["disparity"][frames].astype("f4")
+        flow, near = (own[frames][:, ::step, ::step].astype("f4") for own in (flows["flow"], depths["disparity"]))
     speed = np.hypot(flow[..., 0], flow[..., 1])
     hsv = np.stack([np.arctan2(flow[..., 1], flow[..., 0]) / (2 * np.pi) % 1, speed / speed.max(), speed * 0 + 1], -1)
     pictures = [Image.frombytes("HSV", own.shape[1::-1], (255 * own).astype("u1").tobytes()) for own in hsv]
@@ -151,14 +154,32 @@ def sheet(case: str, out: str) -> None:
     Image.fromarray(np.vstack([np.hstack(pictures[at : at + 5]) for at in range(0, len(pictures), 5)])).save(out)
 
 
+def _clip(pictures: list[Image.Image], count: int) -> bytes:
+    """An MP4 of `count` frames, with the columns of `_pictures` side by side."""
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as opened:
+        stream = opened.add_stream("libx264", rate=5, options={"crf": "26", "preset": "superfast"})
+        stream.codec_context.width, stream.codec_context.height = 192 * len(pictures) // count, 108
+        for frame in range(count):
+            pixels = np.hstack([picture.resize((192, 108)) for picture in pictures[frame::count]])
+            opened.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        opened.mux(stream.encode())
+    return file.getvalue()
+
+
 def table(root: str, out: str) -> None:
-    """A Parquet file of shapes and previews."""
+    """A Parquet file of shapes, still previews and a moving one of 11 frames, a case on each core."""
     import datasets
 
-    rows = [
-        {"shapes": json.dumps(row), **dict(zip(("flow", "depth"), _pictures(Path(root, "real", row["case"]), [65])))}
-        for row in shapes(root)
-    ]
+    frames = [*range(0, 130, 13), 129]
+
+    def with_previews(row: dict[str, Any]) -> dict[str, Any]:
+        pictures = _pictures(Path(root, "real", row["case"]), frames, step=4)
+        stills = dict(zip(("flow", "depth"), pictures[len(frames) // 2 :: len(frames)]))
+        return {"shapes": json.dumps(row), "clip": _clip(pictures, len(frames)), **stills}
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        rows = list(pool.map(with_previews, shapes(root)))
     datasets.Dataset.from_list(rows).to_parquet(f"{out}/rows.parquet")
 
 
