@@ -3,6 +3,7 @@
 import io
 
 import av
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given
@@ -82,6 +83,17 @@ def test_any_size_and_length_gives_a_video(tmp_path, frames, height, width):
     write_case(tmp_path / "source", "real", "a", frames, height, width)
     flow, _ = panels_of(first(built(tmp_path), "real", columns="preview_clip")["preview_clip"], 2)
     assert len(flow) == min(frames, FRAMES) and max(flow.shape[1:3]) == 192
+
+
+def test_a_frame_that_cannot_be_read_is_skipped_with_a_warning(tmp_path, caplog):
+    (tmp_path / "source/real/a").mkdir(parents=True)
+    with h5py.File(tmp_path / "source/real/a/flow.h5", "w") as file:
+        flow, file["stride"] = file.create_dataset("flow", (4, 8, 8, 2), "f2", chunks=(1, 8, 8, 2)), 1
+        file["valid"] = np.ones((4, 8, 8), bool)
+        flow[0], flow[2], flow[3] = (1, 0), (-1, 0), (-1, 0)
+    (colours,) = panels_of(first(built(tmp_path), "real", columns="preview_clip")["preview_clip"], 1)
+    assert (colours[:, 96, 96, 0] > 128).tolist() == [True, True, False, False, False]  # red, and then cyan
+    assert "frame 1 of 'flow'" in caplog.text
 
 
 def test_one_frame_does_not_move(package):

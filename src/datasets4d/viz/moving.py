@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import av
@@ -11,6 +12,8 @@ from av.video.reformatter import VideoReformatter
 from datasets4d.formats.inline import INLINE
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.kinds.maps import Map
+from datasets4d.runtime.errors import DataError
+from datasets4d.runtime.log import log
 from datasets4d.runtime.process import no_fork
 from datasets4d.viz.panels import Panels
 
@@ -52,7 +55,15 @@ def read_excerpt(array: LazyArray, span: int, still_frame: int) -> Excerpt:
         if still_frame in taken:
             still[0] = block[taken.index(still_frame)]
 
-    array.read_each(frames, take, keep=False)
+    try:
+        array.read_each(frames, take, keep=False)
+    except DataError as fault:  # a few bad frames leave a case worth publishing, if its still frame is not among them
+        take(frames.index(still_frame), array.read([still_frame]))
+        log.warning("%s. Its moving preview skips the frames that cannot be read.", fault)
+        for position, frame in enumerate(frames):
+            with suppress(DataError):
+                take(position, array.read([frame]))
+        moving = [min(thumbnails, key=lambda read: (abs(read - frame), read)) for frame in moving]
     held = np.stack([thumbnails[frame] for frame in moving]), still
     return Excerpt(*(LazyArray(INLINE.holding(values, array.reference.grid), array.meaning) for values in held))
 

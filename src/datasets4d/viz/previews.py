@@ -7,13 +7,15 @@ from typing import Any
 
 from PIL import Image
 
+from datasets4d.clips.clip import meanings_of
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.kinds.drawing import draw_cameras
+from datasets4d.kinds.maps import MASK
 from datasets4d.sets.base import CaseSet
 from datasets4d.sets.catalog import Row
 from datasets4d.sets.columns import Preview
 from datasets4d.viz.moving import Excerpt, draw_clip, read_excerpt
-from datasets4d.viz.panels import CAMERAS, Panels
+from datasets4d.viz.panels import CAMERAS, Panels, companion_of
 
 SIDE = 288
 CAMERAS_HW = (160, SIDE)
@@ -61,10 +63,10 @@ class Previews:
 
 
 def _with_masks(arrays: Mapping[str, LazyArray], row: Row) -> list[str]:
-    """These columns, and the maps that say where they are valid."""
-    partners = (array.meaning.partner for array in arrays.values() if array.meaning)
-    held = [name for name in partners if name and row.get(name) is not None]
-    return [*arrays, *(name for name in held if row[name].meaning.kind.is_map)]
+    """These columns, and the masks that say where they are valid."""
+    meanings = meanings_of(row)
+    masks = (companion_of(name, meanings, MASK) for name in arrays)
+    return [*arrays, *filter(None, masks)]
 
 
 def _draw_stills(row: Row, previews: list[Preview], frame: int) -> dict[Preview, Embedded]:
