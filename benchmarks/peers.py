@@ -138,7 +138,10 @@ def read_all(root: str) -> None:
 def _pictures(case: Path, frames: list[int], step: int = 1) -> list[Image.Image]:
     """Flow, disparity and video at these frames. Only every `step`th pixel is coloured."""
     with h5py.File(case / "flow.h5") as flows, h5py.File(case / "depth.h5") as depths:
-        flow, near = (own[frames][:, ::step, ::step].astype("f4") for own in (flows["flow"], depths["disparity"]))
+        flow, near = (  # h5py is many times slower with a list of frames as its index
+            np.stack([own[frame][::step, ::step] for frame in frames]).astype("f4")
+            for own in (flows["flow"], depths["disparity"])
+        )
     speed = np.hypot(flow[..., 0], flow[..., 1])
     hsv = np.stack([np.arctan2(flow[..., 1], flow[..., 0]) / (2 * np.pi) % 1, speed / speed.max(), speed * 0 + 1], -1)
     pictures = [Image.frombytes("HSV", own.shape[1::-1], (255 * own).astype("u1").tobytes()) for own in hsv]
