@@ -15,5 +15,5 @@ paused_decoders = Cache(MEMORY_BYTES // 2)  # for each video, those that have st
 @contextmanager
 def small_caches(capacity: int) -> Iterator[None]:
     """For a job that goes through a source in order, and would only fill the caches with what it is done with."""
-    with decoded.limited_to(capacity), paused_decoders.limited_to(capacity // 2):
+    with decoded.limited_to(capacity), paused_decoders.limited_to(capacity // 8):
         yield

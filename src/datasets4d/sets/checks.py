@@ -17,10 +17,12 @@ from datasets4d.sets.catalog import Catalog, LoadOptions, Row, files_of
 from datasets4d.sets.columns import Column
 from datasets4d.sets.findings import Findings
 from datasets4d.sets.hashes import WatchedFolder, compare_hashes
+from datasets4d.sets.package.catalog import tables
 from datasets4d.sets.registry import set_in
 
 MOST_FRAME_FAULTS = 20  # in one array
 CACHE_BYTES = 192 << 20  # room for the cameras of the largest published config, which are gone through twice
+TABLE_BYTES = 64 << 20  # a package's Parquet files are gone through in order
 QUICK_BYTES = 1 << 20  # a quick check reads whole arrays up to this size
 
 
@@ -34,7 +36,7 @@ def check(
     findings = Findings()
     if deep and not source.remote:
         source = WatchedFolder(source.uri)
-    with small_caches(CACHE_BYTES), findings.collecting():
+    with small_caches(CACHE_BYTES), tables.limited_to(TABLE_BYTES), findings.collecting():
         case_set = set_in(source, config, options.root)
         catalog = case_set.open_for_check(config, source, options, findings)
         findings.cases = len(catalog.cases)
@@ -74,10 +76,14 @@ def _check_rows(case_set: CaseSet, catalog: Catalog, findings: Findings, deep: b
             if deep:
                 places.update({(place.source.uri, place.path): place for place in files_of(rows)})
             bar.update(len(cases))
-            return rows if case_set.checks_whole_config else []
+            return list(map(_without_empty, rows)) if case_set.checks_whole_config else []
 
         shards = parallel_map(check_shard, catalog.shards, remote=remote and not deep)
     return [row for rows in shards for row in rows], [places[key] for key in sorted(places)]
+
+
+def _without_empty(row: Row) -> Row:
+    return {name: value for name, value in row.items() if value is not None}
 
 
 def _rows(catalog: Catalog, cases: Sequence[str], findings: Findings) -> list[Row]:

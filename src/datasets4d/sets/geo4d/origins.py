@@ -1,6 +1,6 @@
 """Where each column comes from, for `check`."""
 
-from collections import defaultdict
+from collections import Counter
 
 from datasets4d.formats.cameras import CAMERAS
 from datasets4d.formats.cameras.poses import Reading
@@ -12,17 +12,19 @@ from datasets4d.sets.geo4d.found import Found, attempt
 
 def origins(catalog: Geo4dCatalog) -> list[Origin]:
     """An origin for each column, and one more for each other key or rule by which some cases get it."""
-    groups: dict[str, dict[tuple[str, str], list[Found]]] = {name: defaultdict(list) for name in catalog.columns}
+    firsts: dict[str, dict[tuple[str, str], Found]] = {name: {} for name in catalog.columns}  # by key and rule
+    counts: Counter[tuple[str, str, str]] = Counter()
     for cases in catalog.shards:
         rows = attempt(catalog.outcomes, cases)
         for row in rows if isinstance(rows, list) else ():
             for name, outcome in row.items():
                 if isinstance(outcome, Found) and (found := _explained(catalog, outcome)):
-                    groups[name][found.key, found.rule].append(found)
+                    firsts[name].setdefault((found.key, found.rule), found)
+                    counts[name, found.key, found.rule] += 1
     return [
-        Origin(name, len(alike), alike[0].file, key, rule, _example(alike[0].value))
-        for name, by_rule in groups.items()
-        for (key, rule), alike in by_rule.items()
+        Origin(name, counts[name, key, rule], first.file, key, rule, _example(first.value))
+        for name, by_rule in firsts.items()
+        for (key, rule), first in by_rule.items()
     ]
 
 

@@ -21,7 +21,7 @@ from datasets4d.sets.summary import Summary
 
 PART_BYTES = 1 << 30
 
-_tables = Cache(256 << 20)  # a Parquet file holds the rows of many shards
+tables = Cache(256 << 20)  # a Parquet file holds the rows of many shards
 
 
 class PackageCatalog(Catalog):
@@ -87,7 +87,7 @@ class PackageCatalog(Catalog):
         path = self.parts[cases[0]]
         with self.sources[0].open(path) as file:
             key = (file.identity, tuple(self.columns))
-            table = _tables.cached(key, lambda: self._read_part(file), lambda table: table.nbytes)
+            table = tables.cached(key, lambda: self._read_part(file), lambda table: table.nbytes)
         numbers = {case: number for number, case in enumerate(table["case"].to_pylist())}
         if missing := [case for case in cases if case not in numbers]:
             raise DataError(f"{file.name}: {INDEX} says that it holds the case {missing[0]!r}, and it does not")
