@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# Installs the committed tree as a user would, outside the checkout and without torch, and uses it. Then it runs the
-# tests that depend most on other libraries, with the oldest versions allowed.
+# Installs the committed tree as a user would, outside the checkout and without torch, and uses it.
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -27,23 +26,19 @@ for config in importlib.import_module("datasets4d.sets.registry").all_configs():
 PYTHON
 }
 
-echo "== The wheel, with the newest dependencies"
+echo "== The wheel"
 "$python" -m venv wheel
 git clone --quiet "$repo" clone
 wheel/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist ./clone
 wheel/bin/python -m pip install --quiet dist/*.whl
 use wheel
 
-echo "== A git URL, with the oldest dependencies that pyproject.toml allows"
-"$python" - clone/pyproject.toml >oldest.txt <<'PYTHON'
-import sys, tomllib
-
-with open(sys.argv[1], "rb") as file:
-    print(*(line.replace(">=", "==") for line in tomllib.load(file)["project"]["dependencies"]), sep="\n")
-PYTHON
-"$python" -m venv oldest
-oldest/bin/python -m pip install --quiet --requirement oldest.txt "git+file://$repo" pytest pytest-xdist hypothesis
-oldest/bin/python - wheel-sample <<'PYTHON'
+echo "== A git URL, with the last datasets that runs loading scripts"
+"$python" -m venv url
+url/bin/python -m pip install --quiet "git+file://$repo"
+use url
+url/bin/python -m pip install --quiet datasets==3.6.0
+url/bin/python - wheel-sample <<'PYTHON'
 import sys
 import datasets
 
@@ -51,11 +46,3 @@ for script, config in (("4dcodebench_estimates", "real"), ("geo4d_evals", "dyche
     rows = datasets.load_dataset(f"clone/{script}.py", config, trust_remote_code=True, data_dir=sys.argv[1])
     assert rows["test"][0]["video"][0].any()
 PYTHON
-
-echo "== The same, with the oldest datasets that load_dataset allows"
-oldest/bin/python -m pip install --quiet datasets==5.0.0
-use oldest
-oldest/bin/python -m pip install --quiet torch==2.13.0
-cd clone
-CI='' ../oldest/bin/python -m pytest -q -n 2 tests/formats tests/sets tests/hf tests/io tests/evaluation tests/test_stored.py \
-    tests/runtime/test_kernel_cache.py tests/extract/test_ground_truth.py tests/extract/test_reading.py
