@@ -24,7 +24,7 @@ def kept(write: Callable[..., None]) -> Callable[..., Path]:
     """Write into a folder of the work folder once, and return it."""
 
     @wraps(write)
-    def folder(self: "Data", *arguments: object) -> Path:
+    def folder(self: Data, *arguments: object) -> Path:
         root = self.work / "-".join(map(str, (write.__name__, *arguments)))
         if not (root / ".done").exists():
             shutil.rmtree(root, ignore_errors=True)

@@ -5,6 +5,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from datasets4d.extract.pipeline import extract_world, render_world, track_point
 from datasets4d.extract.sample import write_sample_world
 from datasets4d.publish.card import column_table, held_by_set, repository_card
 from datasets4d.publish.contents import Contents
-from datasets4d.runtime.cache import cached_property
 from datasets4d.sets.geo4d.names import ROLES
 from datasets4d.sets.registry import all_configs
 

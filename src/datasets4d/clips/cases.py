@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from datasets4d.clips.warping import after_warp, tracks_of_visibility
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.kinds import Coverage, Meaning, Size
 from datasets4d.kinds.warp import Fit, Warp
-from datasets4d.runtime.cache import cached_property
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Case:
         cut: bool,
         size: Size | None,
         fit: Fit,
-    ) -> "Case":
+    ) -> Case:
         """The `columns` of a row whose arrays have these `meanings`. With `cut`, its clips are windows."""
         values: dict[str, Any] = {column: row.get(column) for column in columns}
         chosen = {column: meanings[column] for column in columns if column in meanings}

@@ -31,10 +31,10 @@ class Clip(dict[str, Any]):
         """Set one of the `ADDED` columns. `hw` is the size of the grid that its positions are on."""
         self[name], self.meanings = values, {**self.meanings, name: ADDED[name]._replace(grid=Grid(hw=hw))}
 
-    def copy(self) -> "Clip":
+    def copy(self) -> Clip:
         return copy.copy(self)
 
-    def __or__(self, other: Any) -> "Clip":  # type: ignore[override]
+    def __or__(self, other: Any) -> Clip:  # type: ignore[override]
         merged = self.copy()
         merged.update(other)
         return merged

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from datasets4d.formats.base import Take
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.kinds import Meaning
 from datasets4d.kinds.warp import Warp
-from datasets4d.runtime.cache import cached_property
 
 
 class FrameLayout(NamedTuple):

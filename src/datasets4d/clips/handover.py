@@ -21,7 +21,7 @@ class Batch(dict[str, Any]):
         super().__init__(*arguments, **items)
         _register_as_dict()
 
-    def pin_memory(self) -> "Batch":
+    def pin_memory(self) -> Batch:
         """A copy in pinned memory. A DataLoader with `pin_memory=True` calls this."""
         copies: list[tuple[np.ndarray, np.ndarray]] = []
         pinned = _pinned(self, copies)
@@ -33,7 +33,7 @@ class Batch(dict[str, Any]):
         copying_map(lambda piece: np.copyto(*piece), pieces)
         return pinned
 
-    def copy(self) -> "Batch":
+    def copy(self) -> Batch:
         return Batch(self)
 
     __copy__ = copy

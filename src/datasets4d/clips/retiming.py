@@ -30,7 +30,7 @@ class Retiming:
     @classmethod
     def of(
         cls, case: str, row: Mapping[str, Any], meanings: Mapping[str, Meaning], chosen: Collection[str]
-    ) -> "Retiming | None":
+    ) -> Retiming | None:
         """None unless the `chosen` columns are of both sides, and those differ in their times."""
         if not any((meaning.origin or name).startswith("target_") for name, meaning in meanings.items()):
             return None

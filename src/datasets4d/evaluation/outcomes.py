@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from enum import StrEnum
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from datasets4d.runtime.errors import HubError
 from datasets4d.runtime.text import printable
-
-T = TypeVar("T")
 
 REASON = "reason"  # the one column of `score`'s table that is not a metric
 
@@ -34,7 +32,7 @@ class NoScore(NamedTuple):
 Outcome = float | NoScore
 
 
-def attempt(step: Callable[[], T], stage: str = "") -> T | NoScore:
+def attempt[T](step: Callable[[], T], stage: str = "") -> T | NoScore:
     """What a step of scoring returns, or the error that it ends in, with `stage` before its cause."""
     try:
         return step()

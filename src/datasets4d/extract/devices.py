@@ -17,7 +17,7 @@ class DeviceError(RuntimeError):
     """CUDA cannot be used. The message says what is missing."""
 
 
-def open_rasteriser(device: str, *, gpu: int = 0, cases: int = 1) -> tuple["Rasteriser", str]:
+def open_rasteriser(device: str, *, gpu: int = 0, cases: int = 1) -> tuple[Rasteriser, str]:
     """Choose the device that renders worlds.
 
     Args:
@@ -62,7 +62,7 @@ def _measurements(cases: int, cores: int) -> tuple[bool, str]:
     return True, f"it was measured to be faster from {_CASES_THAT_REPAY_CUDA} cases on {_FEW_CORES} cores"
 
 
-def _open_cuda(gpu: int) -> "Rasteriser":
+def _open_cuda(gpu: int) -> Rasteriser:
     # Looked up before anything is imported: importing torch takes longer than extracting a small world.
     if missing := [f"{name} is not installed (see {guide})" for name, guide in _GUIDES.items() if not find_spec(name)]:
         raise DeviceError(" and ".join(missing))

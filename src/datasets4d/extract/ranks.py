@@ -14,7 +14,7 @@ class Rank:
     local: int  # its place on its own machine, which is its GPU
 
     @classmethod
-    def from_environment(cls) -> "Rank":
+    def from_environment(cls) -> Rank:
         if "RANK" not in os.environ or "WORLD_SIZE" not in os.environ:
             return cls(0, 1, 0)
         values = [os.environ.get(name, "0") for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")]

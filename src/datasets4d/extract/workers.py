@@ -21,7 +21,7 @@ from datasets4d.extract.memory import keep_freed_heaps
 Extract = Callable[[str, Path, Callable[[int, int], None]], object]  # takes a case, its world and a progress call
 Report = Callable[[str, float], None]  # takes a case and the share of it that is done
 Outcome = tuple[str, Exception | None]  # a case, and its fault if it failed
-Outcomes = Generator[Outcome, None, None]
+Outcomes = Generator[Outcome]
 
 CASE_FAULTS = (ValueError, OSError, MemoryError, RuntimeError)  # torch raises the last for a GPU's faults
 WORKER_BYTES = 1 << 30  # what a worker is expected to need; one on a 720p world takes about half of it
@@ -90,7 +90,7 @@ def run_side_by_side(
             worker.pipe.close()
 
 
-def _listen(workers: list["_Worker"], report: Report) -> Iterator[Outcome]:
+def _listen(workers: list[_Worker], report: Report) -> Iterator[Outcome]:
     """Wait for a message from any busy worker."""
     ready = wait([worker.pipe for worker in workers if worker.case is not None])
     for worker in workers:
@@ -125,7 +125,7 @@ class _Worker:
         """The share of its case that is done, or the outcome."""
         try:
             return self.pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.runner.join()
             return RuntimeError("its worker ended without a result. If memory ran out, give a lower --jobs")
 

@@ -121,7 +121,7 @@ def numbers(value: Any) -> np.ndarray | None:
         value = [np.full_like(first, np.nan) if item is None else item for item in value]
     try:
         return np.array(value, np.float64)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return None
 
 

@@ -56,7 +56,7 @@ def read_usual_layout(stream: FileStream, *, chunks: bool = True) -> Layout | No
     """
     try:
         return _read_layout(stream, chunks)
-    except (_Unusual, struct.error, IndexError, KeyError, UnicodeDecodeError):
+    except _Unusual, struct.error, IndexError, KeyError, UnicodeDecodeError:
         return None
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 
@@ -14,8 +14,6 @@ from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.runtime.process import guard_forks
-
-T = TypeVar("T")
 
 guard_forks()  # h5py's own fork handler takes its global lock
 
@@ -46,7 +44,7 @@ def _elsewhere(creation: Any) -> bool:
     return creation.get_layout() == h5py.h5d.VIRTUAL or creation.get_external_count() > 0
 
 
-def with_h5py(stream: FileStream, use: Callable[[h5py.File], T]) -> T:
+def with_h5py[T](stream: FileStream, use: Callable[[h5py.File], T]) -> T:
     """`use` of the opened file, without waiting for the network inside h5py.
 
     h5py holds a global lock while it reads, for which every other thread and any `fork` would wait too. So `stream`

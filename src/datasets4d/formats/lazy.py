@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +21,6 @@ from datasets4d.formats.unreadable import UNREADABLE
 from datasets4d.io import Source
 from datasets4d.io.access import STRANGER, Access
 from datasets4d.kinds import Meaning
-from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.threads import cores, prefetch_map
 
 BLOCK_BYTES = 16 << 20  # of decoded frames, when an array is read piece by piece
@@ -69,16 +69,16 @@ class LazyArray(NDArrayOperatorsMixin):
         meaning, grid = self._column_meaning, self.reference.grid
         return meaning._replace(grid=grid) if meaning and grid and grid != meaning.grid else meaning
 
-    def with_meaning(self, meaning: Meaning) -> "LazyArray":
+    def with_meaning(self, meaning: Meaning) -> LazyArray:
         """The same stored values, as another kind or on another grid."""
         return LazyArray(self.reference.replace(grid=None), meaning, self.access, self._scratch)
 
-    def located(self) -> "LazyArray":
+    def located(self) -> LazyArray:
         """The same array, with a reference that says where each of its chunks lies if the file does."""
         reference = self.format.located(self.reference, self.source)
         return self if reference is self.reference else LazyArray(reference, self.meaning, self.access)
 
-    def on_video_grid(self) -> "LazyArray | None":
+    def on_video_grid(self) -> LazyArray | None:
         """A map of another canvas on the video's grid, or None if it is no such map or nothing says where it lies."""
         reference = self.format.on_video_grid(self.reference)
         return reference and LazyArray(reference, self.meaning, self.access)

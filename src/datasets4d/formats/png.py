@@ -71,7 +71,7 @@ class PngFolder(FrameFormat):
 
 def _picture(
     decoder: ModuleType, reference: Reference, source: Source, hw: Sequence[int], frame: int
-) -> tuple[str, "Picture"]:
+) -> tuple[str, Picture]:
     """A frame's file name and content."""
     names, sizes = reference.names or (), reference.lengths or ()
     if not 0 <= frame < min(len(names), len(sizes)):
@@ -85,7 +85,7 @@ def _picture(
     return file.name, picture
 
 
-def _is_black_on_transparent(reference: Reference, picture_of: Callable[[int], tuple[str, "Picture"]]) -> bool:
+def _is_black_on_transparent(reference: Reference, picture_of: Callable[[int], tuple[str, Picture]]) -> bool:
     """Whether a mask is black, and held in alpha. That tells if an opaque black frame is full or empty."""
 
     def look() -> bool:

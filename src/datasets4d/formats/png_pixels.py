@@ -10,7 +10,7 @@ if TYPE_CHECKING:  # the decoder imports numba
     from datasets4d.formats.png_decoder import Picture
 
 
-def to_rgb(name: str, picture: "Picture", out: np.ndarray) -> None:
+def to_rgb(name: str, picture: Picture, out: np.ndarray) -> None:
     """Write the colours into `out`, (H, W, 3) uint8. Alpha is left out."""
     samples, bits = picture.samples, picture.bits
     channels = samples.shape[2]
@@ -28,7 +28,7 @@ def to_rgb(name: str, picture: "Picture", out: np.ndarray) -> None:
         out[..., channel] = samples[..., channel if channels == 4 else 0]
 
 
-def visible(picture: "Picture") -> np.ndarray | bool:
+def visible(picture: Picture) -> np.ndarray | bool:
     """(H, W) bool: where the picture is not wholly transparent. True if it has no transparency."""
     samples, transparency = picture.samples, picture.transparency
     if _has_alpha(samples):
@@ -42,7 +42,7 @@ def visible(picture: "Picture") -> np.ndarray | bool:
     return entries[samples[..., 0]]
 
 
-def marks(name: str, picture: "Picture") -> np.ndarray:
+def marks(name: str, picture: Picture) -> np.ndarray:
     """(H, W): the stored values that hold a mask, which is set where they are not 0. A palette has no say."""
     samples = picture.samples
     values = samples[..., 0] if samples.shape[2] < 3 else samples[..., 0] | samples[..., 1] | samples[..., 2]
@@ -59,12 +59,12 @@ def marks(name: str, picture: "Picture") -> np.ndarray:
     )
 
 
-def is_black_with_alpha(picture: "Picture") -> bool:
+def is_black_with_alpha(picture: Picture) -> bool:
     """Whether the picture has an alpha channel, and nothing in the others."""
     return _has_alpha(picture.samples) and not picture.samples[..., :-1].any()
 
 
-def is_opaque_black(picture: "Picture") -> bool:
+def is_opaque_black(picture: Picture) -> bool:
     """Whether the picture is an empty mask by its colour, and a full one by its alpha."""
     return is_black_with_alpha(picture) and 0 < picture.samples[..., -1].min() == picture.samples[..., -1].max()
 

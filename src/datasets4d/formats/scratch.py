@@ -49,7 +49,7 @@ class ScratchFile:
         self._remove = weakref.finalize(self, _remove_file, path, os.getpid())
 
     @classmethod
-    def new(cls, suffix: str) -> "ScratchFile":
+    def new(cls, suffix: str) -> ScratchFile:
         """A name in this program's folder."""
         started_by = next((library for library in _libraries() if library.parent_process()), multiprocessing)
         run = _run_folder(started_by)

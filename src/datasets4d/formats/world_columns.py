@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -18,8 +18,6 @@ from datasets4d.io.stream import FileStream
 from datasets4d.runtime import limits
 from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.process import no_fork
-
-T = TypeVar("T")
 
 RENDER, CAMERA = "render.mp4", "camera.json"
 
@@ -67,7 +65,7 @@ class _PackedEntry(File):
         self.require(start + len(buffer))
         buffer[:] = memoryview(self._bytes())[start : start + len(buffer)]
 
-    def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
+    def cached[T](self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
         return self._packed.cached(f"{self._path} {topic}", lambda _: compute(self), from_json)
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from datasets4d.formats.reference import Reference
 from datasets4d.formats.user_arrays import as_numpy, store
 from datasets4d.io.access import Access, admit
 from datasets4d.kinds import Coverage, Grid, Meaning, kind_named
-from datasets4d.runtime.cache import cached_property
 
 
 @dataclass(eq=False)
@@ -37,7 +37,7 @@ class LazyArrayFeature:
     _type: str = field(default="LazyArray", init=False, repr=False)
 
     @classmethod
-    def of(cls, meaning: Meaning | None, access: Access, dtype: str | None = None) -> "LazyArrayFeature":
+    def of(cls, meaning: Meaning | None, access: Access, dtype: str | None = None) -> LazyArrayFeature:
         """The feature of a column of such arrays."""
         return cls(dtype).with_meaning(meaning).with_access(access)
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 import datasets
 
@@ -18,9 +17,9 @@ from datasets4d.sets.registry import set_in, set_of
 
 OLDEST_DATASETS = 5  # on 3.6 and 4.0, a filtered stream yields references in place of arrays
 
-Split: TypeAlias = str | datasets.Split | datasets.ReadInstruction
-Cases: TypeAlias = datasets.Dataset | datasets.IterableDataset
-Loaded: TypeAlias = Cases | datasets.DatasetDict | datasets.IterableDatasetDict | list[Cases]
+type Split = str | datasets.Split | datasets.ReadInstruction
+type Cases = datasets.Dataset | datasets.IterableDataset
+type Loaded = Cases | datasets.DatasetDict | datasets.IterableDatasetDict | list[Cases]
 
 
 def load_dataset(

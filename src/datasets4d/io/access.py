@@ -29,7 +29,7 @@ REPO = r"\w[\w.-]*/\w[\w.-]*"
 PINNED = re.compile(rf"hf://datasets/({REPO})@([0-9a-f]{{40}})", re.ASCII)
 EVERY_SOURCE = "*"
 
-_granted: dict[str, "Access"] = {}  # by id; a forked child keeps them
+_granted: dict[str, Access] = {}  # by id; a forked child keeps them
 
 
 @dataclass(eq=False)
@@ -43,15 +43,15 @@ class Access:
     roots: dict[str, str] | None = None  # the folder that stands in for each repo
     _sources: dict[str, Source] = field(default_factory=dict, repr=False)
     _joined: list[str] = field(default_factory=list, repr=False)  # ids
-    _variants: dict[tuple[Token, str | None, bool], "Access"] = field(default_factory=dict, repr=False)
+    _variants: dict[tuple[Token, str | None, bool], Access] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def grant(cls, token: Token = None, cache_dir: Location | None = None) -> "Access":
+    def grant(cls, token: Token = None, cache_dir: Location | None = None) -> Access:
         """Access for rows that the user's own call makes or names."""
         return _register(cls(secrets.token_hex(16), token, _folder(cache_dir), local=True))
 
     @classmethod
-    def to_folders(cls, roots: dict[str, str] | None) -> "Access":
+    def to_folders(cls, roots: dict[str, str] | None) -> Access:
         """Access for a stranger's rows, which may read the Hub and the user's copies of it in `roots`."""
         if roots is None:
             return STRANGER
@@ -59,19 +59,19 @@ class Access:
         return _register(cls(hashlib.sha256(repr(sorted(roots.items())).encode()).hexdigest()[:32], roots=roots))
 
     @classmethod
-    def find(cls, id: str | None) -> "Access":
+    def find(cls, id: str | None) -> Access:
         """The access that this process has granted under `id`, or else a stranger's."""
         return _granted.get(id or "", STRANGER)
 
-    def with_settings(self, token: Token, cache_dir: Location | None = None) -> "Access":
+    def with_settings(self, token: Token, cache_dir: Location | None = None) -> Access:
         """The same trust, with those of the settings that are not None."""
         return self._variant(self.token if token is None else token, _folder(cache_dir) or self.cache_dir, self.local)
 
-    def trusted(self) -> "Access":
+    def trusted(self) -> Access:
         """The same settings, for references that have been admitted already."""
         return self._variant(self.token, self.cache_dir, local=True)
 
-    def _variant(self, token: Token, cache_dir: str | None, local: bool) -> "Access":
+    def _variant(self, token: Token, cache_dir: str | None, local: bool) -> Access:
         key = (token, cache_dir, local)
         if key == (self.token, self.cache_dir, self.local):
             return self
@@ -80,7 +80,7 @@ class Access:
             self._variants[key] = _register(Access(secrets.token_hex(16), token, cache_dir, local, roots))
         return self._variants[key]
 
-    def join(self, other: "Access") -> None:
+    def join(self, other: Access) -> None:
         """Note that a column with this access has been given rows of the other."""
         if self is not STRANGER and other is not self and other.id not in self._joined:
             self._joined += [id for id in (other.id, *other._joined) if id and id not in self._joined]

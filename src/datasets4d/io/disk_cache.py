@@ -8,15 +8,13 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock
 from huggingface_hub import constants
 
 from datasets4d.io.atomic import replacing
 from datasets4d.io.files import descriptions, unchanged
-
-T = TypeVar("T")
 
 
 def path_of(key: str) -> Path:
@@ -53,7 +51,7 @@ def _locked(key: str) -> Iterator[None]:
         yield
 
 
-def cached(key: str, compute: Callable[[], T], from_json: Callable[[Any], T] = unchanged) -> T:
+def cached[T](key: str, compute: Callable[[], T], from_json: Callable[[Any], T] = unchanged) -> T:
     """The value stored under `key`, computed first if no process has. `from_json` makes a dataclass of it again."""
     memory_key = (constants.HF_ASSETS_CACHE, constants.ENDPOINT, key)
     if (value := descriptions.get(memory_key)) is not None:

@@ -7,13 +7,11 @@ import pickle
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from datasets4d.runtime import limits
 from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError, as_data_error
-
-T = TypeVar("T")
 
 LFS_POINTER = b"version https://git-lfs"
 
@@ -42,7 +40,7 @@ class File(ABC):
         """Fill `buffer` with the bytes from `start` on."""
 
     @abstractmethod
-    def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
+    def cached[T](self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
         """A description of this content, computed once: a JSON value, or a dataclass that `from_json` makes again."""
 
     @abstractmethod
@@ -86,7 +84,7 @@ class LocalFile(File):
         self.name = path
         try:
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang the open
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise DataError(f"{path}: the file is missing") from None
         try:
             status = os.fstat(self._descriptor)
@@ -116,7 +114,7 @@ class LocalFile(File):
                 raise DataError(f"{self.name}: the file was truncated while it was being read")
             start, buffer = start + count, buffer[count:]
 
-    def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
+    def cached[T](self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
         return descriptions.cached((self.identity, topic), lambda: compute(self), _memory_of)
 
     def close(self) -> None:

@@ -22,7 +22,7 @@ class Folder(Source):
         try:
             with os.scandir(f"{self.uri}/{folder}") as entries:
                 return [entry for entry in entries if not is_junk(entry.name)]
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
 
     def children(self, folder: str = "") -> dict[str, int]:

@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from huggingface_hub import constants, get_session
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
@@ -21,9 +21,6 @@ from datasets4d.io.rate_limit import RateLimit, limit_of
 from datasets4d.runtime.errors import HubError, Refused, Unreachable
 from datasets4d.runtime.log import log
 from datasets4d.runtime.process import no_fork
-
-T = TypeVar("T")
-
 
 WAITS = (0.25, 1.0, 2.0, 4.0, 8.0)  # seconds between the tries of one request
 LONGEST_RETRY_AFTER = 900  # seconds
@@ -49,7 +46,7 @@ def on_hub(url: str) -> bool:
     return (there.scheme, there.host, there.port) == (hub.scheme, hub.host, hub.port)
 
 
-def with_retries(name: str, attempt: Callable[[], T]) -> T:
+def with_retries[T](name: str, attempt: Callable[[], T]) -> T:
     """The result of `attempt`, which is called again after a `Transient` failure. `name` starts the error."""
     waits = iter(WAITS)
     tries = 0

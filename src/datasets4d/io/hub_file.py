@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from urllib.parse import urljoin, urlsplit
 from weakref import WeakValueDictionary
 
@@ -15,8 +15,6 @@ from datasets4d.runtime import limits
 from datasets4d.runtime.cache import Cache
 from datasets4d.runtime.errors import DataError, HubError, Refused
 from datasets4d.runtime.process import PerProcess
-
-T = TypeVar("T")
 
 MOST_REDIRECTS = 8
 SMALL_BYTES = 1 << 20  # a file up to this size that `resolve` sends in place of a redirect is kept whole
@@ -64,7 +62,7 @@ class HubFile(File):
             raise HubError(f"{self.name}: {http.host_of(self._url)} does not state the file's size")
         return self._size
 
-    def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
+    def cached[T](self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
         return disk_cache.cached(f"{self.name} {topic}", lambda: compute(self), from_json)
 
     def close(self) -> None:
@@ -141,7 +139,7 @@ class HubFile(File):
         self._size = size
         self.require(needed)
 
-    def _fetch(
+    def _fetch[T](
         self, headers: dict[str, str], from_response: Callable[[Any], T], from_content: Callable[[bytes], T]
     ) -> T:
         """One read, by whichever route works."""
@@ -200,7 +198,7 @@ class HubFile(File):
 
         return self._follow(self._url, {}, served_directly, at_target=_Route)
 
-    def _follow(
+    def _follow[T](
         self, url: str, headers: dict[str, str], take: Callable[[Any], T], at_target: Callable[[str], T] | None = None
     ) -> T:
         """`take` of the response at the end of the redirects, or `at_target` of the first URL that is no `resolve`."""

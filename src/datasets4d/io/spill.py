@@ -12,13 +12,11 @@ import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from datasets4d.io.files import File, unchanged
 from datasets4d.io.temporary import temporary_folder
 from datasets4d.runtime.process import PerProcess
-
-T = TypeVar("T")
 
 MOST_BYTES = 4 << 30
 DISK_SHARE = 0.02  # of the free space, since each worker has a file of its own
@@ -98,7 +96,7 @@ class _SpilledFile(File):
                         self._spill.room -= len(part)
                         region.add(first, last)
 
-    def cached(self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
+    def cached[T](self, topic: str, compute: Callable[[Self], T], from_json: Callable[[Any], T] = unchanged) -> T:
         return self._file.cached(topic, lambda _: compute(self), from_json)
 
     def close(self) -> None:

@@ -53,7 +53,7 @@ class Meaning(NamedTuple):
         """Such as `flow (T-1, H, W, 2)`."""
         return f"{self.kind.name} ({', '.join(self.axes)})"
 
-    def is_like(self, other: "Meaning") -> bool:
+    def is_like(self, other: Meaning) -> bool:
         """Whether arrays of the two meanings can share a column. Each row keeps its own grid."""
         return (self.kind, self.time_axis, self.short_by) == (other.kind, other.time_axis, other.short_by)
 
@@ -111,7 +111,7 @@ class Meaning(NamedTuple):
             return warp.steps_from(self.own_size(values) or warp.hw)
         return [warp]
 
-    def after(self, warp: Warp) -> "Meaning":
+    def after(self, warp: Warp) -> Meaning:
         """The meaning of what `warp` gives."""
         stays = self.grid.coverage is Coverage.OWN and warp.only_flips and not self.kind.stretches
         return self if stays else self._replace(grid=Grid(Coverage.VIDEO, warp.new_size))

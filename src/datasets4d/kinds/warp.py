@@ -34,7 +34,7 @@ class Warp:
     canvas: Size | None = None
 
     @classmethod
-    def resize(cls, hw: Size, size: Size, fit: Fit = "stretch") -> "Warp":
+    def resize(cls, hw: Size, size: Size, fit: Fit = "stretch") -> Warp:
         """The whole picture at another size or, to keep its aspect, its centre ("cover") or a smaller one ("pad")."""
         scales = size[0] / hw[0], size[1] / hw[1]
         if fit == "cover":
@@ -45,7 +45,7 @@ class Warp:
         return cls(hw, (0, 0), hw, size)
 
     @classmethod
-    def flip(cls, hw: Size, *, vertical: bool = False) -> "Warp":
+    def flip(cls, hw: Size, *, vertical: bool = False) -> Warp:
         """The whole picture, mirrored left to right or top to bottom."""
         return cls(hw, (0, 0), hw, hw, mirror=not vertical, upside_down=vertical)
 
@@ -101,7 +101,7 @@ class Warp:
         columns = self.corner[1] + nearest(self.box[1], self.size[1])
         return rows[::-1] if self.upside_down else rows, columns[::-1] if self.mirror else columns
 
-    def steps_from(self, hw: Size) -> list["Warp"]:
+    def steps_from(self, hw: Size) -> list[Warp]:
         """The same change, for values on a grid of size `hw` that covers the whole picture."""
         if hw == self.hw:
             return [self]

@@ -170,5 +170,5 @@ def _write_config(out: Path, catalog: Catalog, local: bool) -> ConfigIndex:
 def _is_whole(path: Path) -> bool:
     try:
         return pq.read_metadata(path).num_rows > 0
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         return False

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
 from string import Template
-from typing import TypeVar
 
 from datasets4d.io import PINNED
 from datasets4d.publish import card_examples
@@ -17,7 +16,6 @@ LICENCE_HEADING = "# Licences and credit\n"
 _LOCAL = "**For local use only. Do not upload it:** it may hold local paths and previews of any video."
 
 Held = Mapping[str, Collection[str]]  # the columns and previews of each config
-P = TypeVar("P", bound=Passage)
 
 
 def package_card(contents: Sequence[Contents], *, local: bool) -> str:
@@ -101,7 +99,7 @@ def _licences(contents: Sequence[Contents]) -> str:
     return _paragraphs(terms, _table(("part", "made with, or taken from", "licence"), rows))
 
 
-def _true_of(contents: Sequence[Contents], part: Callable[[CardText], Iterable[P]]) -> list[P]:
+def _true_of[P: Passage](contents: Sequence[Contents], part: Callable[[CardText], Iterable[P]]) -> list[P]:
     """The passages in one part of each set's text that apply to the package."""
     sets = held_by_set(contents)
     return [passage for case_set, held in sets.items() for passage in part(case_set.card) if passage.applies(held)]

@@ -25,7 +25,7 @@ class Contents:
     sources: frozenset[str] = frozenset()  # the folders and pinned repos that its references name
 
     @classmethod
-    def read(cls, package: Path, config: str, files: Sequence[str]) -> "Contents":
+    def read(cls, package: Path, config: str, files: Sequence[str]) -> Contents:
         """The contents of these Parquet files, whose paths are relative to the package."""
         with pq.ParquetFile(package / files[0]) as part:
             features = datasets.Features.from_arrow_schema(part.schema_arrow)
@@ -42,7 +42,7 @@ class Contents:
         return cls(config, files, features, first_row, cases, size, frozenset(sources))
 
     @classmethod
-    def possible(cls, config: str) -> "Contents":
+    def possible(cls, config: str) -> Contents:
         """All that the config can hold."""
         features = stored_features(config)
         return cls(config, [f"data/{config}/test-*.parquet"], features, frozenset(features))

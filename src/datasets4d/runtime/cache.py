@@ -4,14 +4,12 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
 from datasets4d.runtime.process import PerProcess
-
-T = TypeVar("T")
 
 
 class Cache:
@@ -22,7 +20,7 @@ class Cache:
         self._state = PerProcess(self._new_state)
         self._computing: PerProcess[WeakValueDictionary[Hashable, Any]] = PerProcess(WeakValueDictionary)
 
-    def _new_state(self) -> "tuple[LRUCache[Hashable, tuple[Any, int]], threading.RLock]":
+    def _new_state(self) -> tuple[LRUCache[Hashable, tuple[Any, int]], threading.RLock]:
         return LRUCache(self.capacity, getsizeof=itemgetter(1)), threading.RLock()
 
     @property
@@ -63,7 +61,7 @@ class Cache:
             with lock:
                 entries[key] = value, size
 
-    def cached(self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
+    def cached[T](self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
         """The cached value, computed first if there is none."""
         value = self.get(key)
         if value is None:
@@ -71,7 +69,7 @@ class Cache:
             self.put(key, value, size(value))
         return value
 
-    def cached_once(self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
+    def cached_once[T](self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
         """The same for a large value: while one thread computes it, the others that want it wait."""
         value = self.get(key)
         if value is not None:
@@ -81,20 +79,3 @@ class Cache:
             lock = self._computing().setdefault(key, threading.Lock())
         with lock:
             return self.cached(key, compute, size)
-
-
-class cached_property(Generic[T]):
-    """`functools.cached_property` without the lock that Python 3.11 shares among all instances.
-
-    That lock makes threads take turns, and hangs a forked child if another thread held it.
-    """
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute = compute
-        self.__doc__ = compute.__doc__
-
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
-        return value

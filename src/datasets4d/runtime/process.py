@@ -10,16 +10,14 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 LONGEST_FORK_WAIT_SECONDS = 60  # far above the longest `no_fork` block, which is the compilation of a kernel
 
-_values: dict["PerProcess[Any]", Any] = {}
+_values: dict[PerProcess[Any], Any] = {}
 
 
-class PerProcess(Generic[T]):
+class PerProcess[T]:
     """A value that each process makes for itself, on first use. Call it to get the value."""
 
     def __init__(self, make: Callable[[], T]) -> None:

@@ -12,8 +12,7 @@ _MACHINE_RANKS = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE")  # torchrun'
 
 def cores_of_rank() -> int:
     """The cores that this process may run on, divided among the ranks that may run on them too."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    allowed = int(min(allowed, _quota()))
+    allowed = int(min(os.process_cpu_count() or 1, _quota()))
     stated = next(filter(None, map(_number, _MACHINE_RANKS)), 0)
     if not stated and "SLURM_JOB_ID" in os.environ and (tasks := _slurm_tasks()) > 1:
         # A task that is bound to its own cores sees only those.

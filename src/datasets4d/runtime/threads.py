@@ -5,13 +5,10 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from datasets4d.runtime.process import PerProcess
 from datasets4d.runtime.ranks import cores_of_rank
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 REQUESTS = 32  # Hub requests in flight, at most, in one process
 COPYING_THREADS = 4
@@ -40,7 +37,7 @@ def _pool(purpose: str, size: int) -> ThreadPoolExecutor:
     return pools[purpose, size]
 
 
-def parallel_map(
+def parallel_map[T, R](
     function: Callable[[T], R], items: Sequence[T], *, remote: bool = False, most: int | None = None
 ) -> list[R]:
     """`function` of every item, side by side: on the cores, or on many threads when it waits for the network.
@@ -51,12 +48,12 @@ def parallel_map(
     return _map(function, items, "network" if remote else "cpu", REQUESTS if remote else cores(), most)
 
 
-def copying_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def copying_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """The same for copies between large buffers, on the few threads that fill the memory's bandwidth."""
     return _map(function, items, "copying", min(COPYING_THREADS, cores()), None)
 
 
-def _map(function: Callable[[T], R], items: Sequence[T], purpose: str, width: int, most: int | None) -> list[R]:
+def _map[T, R](function: Callable[[T], R], items: Sequence[T], purpose: str, width: int, most: int | None) -> list[R]:
     if width == 1 or most == 1 or len(items) < 2:
         return [function(item) for item in items]
     results: dict[int, R] = {}
@@ -85,7 +82,7 @@ def _map(function: Callable[[T], R], items: Sequence[T], purpose: str, width: in
     return [results.pop(position) for position in range(len(items))]
 
 
-def prefetch_map(function: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
+def prefetch_map[T, R](function: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
     """`function` of every item, in order, with up to `depth` later ones under way while the caller uses one."""
     if depth == 0:
         yield from map(function, items)

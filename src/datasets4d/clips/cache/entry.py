@@ -75,7 +75,7 @@ class Entry:
         versions = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
         return hashlib.blake2b(f"{self.name}{versions}".encode(), digest_size=8).digest()
 
-    def _open(self, flags: int) -> "_Descriptor":
+    def _open(self, flags: int) -> _Descriptor:
         return _Descriptor(os.open(self.path, flags | os.O_NONBLOCK | os.O_NOFOLLOW))
 
     def _checksums(self, descriptor: int, frames: Sequence[int]) -> list[int | None]:

@@ -54,7 +54,7 @@ class _State:
     until: float = 0  # ...before this time
 
 
-_states: PerProcess[WeakKeyDictionary["FrameCache", _State]] = PerProcess(WeakKeyDictionary)
+_states: PerProcess[WeakKeyDictionary[FrameCache, _State]] = PerProcess(WeakKeyDictionary)
 
 
 class FrameCache:
@@ -156,7 +156,7 @@ class FrameCache:
             if not missing or (entry.size > state.room and time.monotonic() < state.until):
                 return []
             left = 0 if known.present else self.folder.create(entry.name, entry.size, self._since, self._needed)
-        except (OSError, NotImplementedError):
+        except OSError, NotImplementedError:
             left = -entry.size
         if left < 0:
             state.room, state.until = entry.size + left, time.monotonic() + RETRY_SECONDS
@@ -180,7 +180,7 @@ class FrameCache:
             return False
         except HubError:
             raise
-        except (OSError, NotImplementedError):
+        except OSError, NotImplementedError:
             state.room, state.until = 0, time.monotonic() + RETRY_SECONDS
         return True
 

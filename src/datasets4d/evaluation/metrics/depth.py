@@ -82,7 +82,7 @@ def _farthest(truth: np.ndarray, valid: np.ndarray) -> float:
         row, marks = truth[y], valid[y]
         for x in range(len(marks)):
             columns[x] = max(columns[x], row[x] if marks[x] & is_depth(row[x]) else np.float32(0))
-    return columns.max() if len(columns) else 0.0
+    return float(columns.max()) if len(columns) else 0.0
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from datasets4d.kinds.resample import HALVES
 from datasets4d.runtime.jit import kernel
 from datasets4d.runtime.threads import cores, parallel_map, prefetch_map
 
-R = TypeVar("R")
-
 
 class Frames:
     """A NumPy array, a tensor or a lazy array, whose first axis is read in blocks."""
@@ -24,7 +22,7 @@ class Frames:
         self.shape: tuple[int, ...] = self._values.shape
 
     @staticmethod
-    def of(values: Any) -> "Frames":
+    def of(values: Any) -> Frames:
         """The values as frames, unless they already are."""
         return values if isinstance(values, Frames) else Frames(values)
 
@@ -50,7 +48,7 @@ class Frames:
         return block
 
 
-def map_frames(function: Callable[..., R], *arrays: Frames | None) -> Iterator[R]:
+def map_frames[R](function: Callable[..., R], *arrays: Frames | None) -> Iterator[R]:
     """`function` of each frame of equally long arrays, in order, on all cores. An array that is None gives None."""
     given = [array for array in arrays if array is not None]
     count = given[0].shape[0]

@@ -97,7 +97,7 @@ class Comparison:
         text = self._table(Text(), [name for name in dividing if name not in long], Options())
         return text + (f"\nToo many groups to show unless `by` names them: {', '.join(long)}." if long else "")
 
-    def __getitem__(self, model_and_metric: tuple[str, str]) -> "Report":
+    def __getitem__(self, model_and_metric: tuple[str, str]) -> Report:
         """One model's means of one metric, on the cases that the comparison uses."""
         model, metric = model_and_metric
         results = self._results

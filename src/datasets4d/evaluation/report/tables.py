@@ -171,7 +171,7 @@ def _read_cells(table: pd.DataFrame, metric: str) -> tuple[np.ndarray, dict[int,
     for row, cell in cells.dropna().items():
         try:
             values[row] = float(cell)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             text = str(cell).strip()
             if text in STATES:  # as in the benchmark's reward.json
                 stated[row] = NoScore(State(text), "")

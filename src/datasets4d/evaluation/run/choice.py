@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from datasets4d.evaluation.outcomes import REASON, NoScore, Outcome, State, attempt
 from datasets4d.evaluation.scorers.base import Output, Row, Scorer
 from datasets4d.runtime.errors import unknown
 from datasets4d.runtime.selection import as_list
 
-OwnMetric: TypeAlias = Callable[[Output, Row], Any]
-Metric: TypeAlias = str | OwnMetric | Mapping[str, OwnMetric]
-Metrics: TypeAlias = Metric | Iterable[Metric] | None
+type OwnMetric = Callable[[Output, Row], Any]
+type Metric = str | OwnMetric | Mapping[str, OwnMetric]
+type Metrics = Metric | Iterable[Metric] | None
 
 
 class Choice:

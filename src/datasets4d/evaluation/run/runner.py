@@ -39,7 +39,7 @@ class Runner:
         self._own_versions = {name: versions.of_function(function) for name, function in saved.items()}
         self._lacking: set[str] = set()  # the columns that have been warned of
 
-    def results(self, cases: Iterable[Case], workers: int) -> Generator[Result, None, None]:
+    def results(self, cases: Iterable[Case], workers: int) -> Generator[Result]:
         """Each case's result as it is finished. At most `workers` + 1 outputs are in memory."""
         with ThreadPoolExecutor(workers, "datasets4d-score") as pool:
             running: set[Future[Result]] = set()

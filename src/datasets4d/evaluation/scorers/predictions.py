@@ -42,7 +42,7 @@ class SavedArray(NamedTuple):
     open: Callable[[], Any]
 
     @classmethod
-    def faulty(cls, path: Path, fault: DataError) -> "SavedArray":
+    def faulty(cls, path: Path, fault: DataError) -> SavedArray:
         """One that cannot be opened."""
         return cls(path, lambda: _unreadable(fault))
 

@@ -19,7 +19,7 @@ class CpuRenderer:
 
     rasteriser: Rasteriser
 
-    def see(self, meshes: Mapping[int, Mesh], backdrop: Backdrop, camera: Camera) -> "CpuSight":
+    def see(self, meshes: Mapping[int, Mesh], backdrop: Backdrop, camera: Camera) -> CpuSight:
         return CpuSight(see(Scene(meshes, camera), backdrop, self.rasteriser), camera)
 
 

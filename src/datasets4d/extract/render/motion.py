@@ -16,7 +16,7 @@ class Motion:
     meshes: Mapping[int, Mesh]  # the other frame's mesh of those that keep their topology
     particles: Mapping[int, tuple[np.ndarray, np.ndarray]]  # (N, 3) on both frames, for those that do not
 
-    def back_to(self, start: Frame) -> "Motion":
+    def back_to(self, start: Frame) -> Motion:
         """The opposite motion. `start` is the frame that this one leaves."""
         meshes = {id_: start.dynamic[id_] for id_ in self.meshes}
         return Motion(meshes, {id_: (later, now) for id_, (now, later) in self.particles.items()})

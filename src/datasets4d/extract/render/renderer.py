@@ -1,7 +1,7 @@
 """What a device must do for one frame. `cpu` and `cuda` each have a renderer."""
 
 from collections.abc import Mapping
-from typing import Protocol, Self, TypeVar, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from datasets4d.extract.render.surface import Backdrop, View
 from datasets4d.formats.world.camera import Camera
 from datasets4d.formats.world.mesh import Mesh
 
-_Sight = TypeVar("_Sight", contravariant=True)
 
-
-class Step(Protocol[_Sight]):
+class Step[Seen](Protocol):
     """Where the points that one frame sees are on another frame."""
 
     def flow(self) -> tuple[np.ndarray, np.ndarray]:
@@ -25,7 +23,7 @@ class Step(Protocol[_Sight]):
     def scene_flow(self) -> np.ndarray:
         """(H, W, 3) float32, in metres in the camera's axes; NaN where the flow is invalid."""
 
-    def occluded(self, other: _Sight) -> np.ndarray:
+    def occluded(self, other: Seen) -> np.ndarray:
         """(H, W) bool: the flow is valid, and the other frame does not see the point."""
 
 

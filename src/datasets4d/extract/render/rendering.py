@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,8 +24,6 @@ from datasets4d.extract.render.zbuffer import ZBuffer
 from datasets4d.formats.world.world import Frame, World
 from datasets4d.runtime.errors import unknown
 from datasets4d.runtime.threads import cores
-
-T = TypeVar("T")
 
 MOST_THREADS = 16  # one reader cannot feed more, and each holds a frame
 
@@ -71,7 +68,7 @@ class Rendering:
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
         return self.encoded(np.asarray)
 
-    def encoded(self, encode: Callable[[np.ndarray], T]) -> Iterator[dict[str, T]]:
+    def encoded[T](self, encode: Callable[[np.ndarray], T]) -> Iterator[dict[str, T]]:
         """The entries, with `encode` applied to each array on the pool's threads."""
         keep_freed_blocks()
         pending: deque[Future[dict[str, T]]] = deque()
@@ -117,7 +114,7 @@ class Rendering:
         self.tracks.start(sample.frame, sample.following, sample.sight.result().view())
         return self.tracks.locate(sample.frame)
 
-    def _entry(
+    def _entry[T](
         self,
         sample: _Sample,
         later: _Sample | None,

@@ -104,7 +104,7 @@ def _locked(folder: Path) -> Iterator[None]:
         lock.acquire()
     except Timeout:
         raise BlockingIOError(f"{folder}: another run is extracting this case") from None
-    except (OSError, NotImplementedError):
+    except OSError, NotImplementedError:
         pass  # some network file systems have no locks, and ranks never share a case
     try:
         yield

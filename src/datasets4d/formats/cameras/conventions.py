@@ -48,7 +48,7 @@ class Convention(NamedTuple):
     axes: str | None = None
     direction: str | None = None
 
-    def over(self, general: "Convention") -> "Convention":
+    def over(self, general: Convention) -> Convention:
         """This one, with what it leaves open taken from a less specific declaration."""
         return Convention(self.axes or general.axes, self.direction or general.direction)
 

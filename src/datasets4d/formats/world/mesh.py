@@ -12,7 +12,7 @@ class Mesh:
     vertices: np.ndarray  # (V, 3) float32, metres
     faces: np.ndarray  # (T, 3) uint32, each below V
 
-    def has_topology_of(self, other: "Mesh") -> bool:
+    def has_topology_of(self, other: Mesh) -> bool:
         return len(self.vertices) == len(other.vertices) and same_array(self.faces, other.faces)
 
 

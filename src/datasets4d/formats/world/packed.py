@@ -24,7 +24,7 @@ _AHEAD_FRAMES, _AHEAD_BYTES = 8, 64 << 10
 
 
 @contextmanager
-def open_packed(path: Path) -> Iterator["PackedWorld"]:
+def open_packed(path: Path) -> Iterator[PackedWorld]:
     LocalFile(str(path)).close()  # names a missing file or a Git LFS pointer as such
     with _readable(str(path)):
         file = h5py.File(path, "r", rdcc_nbytes=0, locking=False)  # HDF5's cache is per dataset, and there are many
@@ -86,7 +86,7 @@ class _Group:
         self._index = NameIndex(label, self.names)
         self._subgroups: dict[str, _Group] = {}  # listing one again for each of its members would be quadratic
 
-    def find(self, path: str) -> "_Group | h5py.Dataset | None":
+    def find(self, path: str) -> _Group | h5py.Dataset | None:
         """The group or dataset at a path, in whichever case it is written."""
         first, _, rest = path.partition("/")
         if (name := self._index.find(first)) is None:

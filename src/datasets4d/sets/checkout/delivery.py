@@ -108,7 +108,7 @@ class _PackedDelivery(Delivery):
         try:
             recorded = json.loads(self._record.read_bytes())
             return recorded == self._describe(list(recorded["files"]))
-        except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
+        except FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError:
             return False
 
     def run(self, progress: Progress) -> list[Path]:

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from pathlib import Path
-from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -13,8 +12,6 @@ from datasets4d.runtime.errors import DataError
 from datasets4d.runtime.threads import parallel_map
 from datasets4d.sets.checkout import Checkout
 from datasets4d.sets.checkout.delivery import Delivery, originals, plan
-
-T = TypeVar("T")
 
 AT_ONCE = 8  # files. Each holds a few of `io.copying`'s pieces in memory
 LOCK = ".datasets4d-download.lock"
@@ -31,7 +28,7 @@ class Download:
         self.faults: list[str] = []
         self.kept: list[Path] = []  # the user's files that differ from the source's
 
-    def _attempt(self, step: Callable[[], T]) -> T | None:
+    def _attempt[T](self, step: Callable[[], T]) -> T | None:
         try:
             return step()
         except DataError as error:

@@ -60,7 +60,7 @@ class Tables:
 class Entry:
     """Paths are relative to the source, not to the manifest. A control that cannot be found is a fault of its own."""
 
-    def __init__(self, manifest: "Manifest", number: int, key: str | None, record: Any, tables: Tables) -> None:
+    def __init__(self, manifest: Manifest, number: int, key: str | None, record: Any, tables: Tables) -> None:
         if not isinstance(record, dict):
             raise manifest.names.missing(f"{manifest.name}, case number {number + 1}", "case", f"{record!r:.200}")
         self.record = record
@@ -85,7 +85,7 @@ class Entry:
         """The control's camera file, if there is one to be found."""
         return self.control.value if isinstance(self.control, Found) else None
 
-    def _unstated_name(self, manifest: "Manifest") -> Found:
+    def _unstated_name(self, manifest: Manifest) -> Found:
         """Without an id, a case is called by what only it has. A `name` may be only its trajectory's."""
         if manifest.names["case"]:
             raise manifest.names.missing(self.statements.where, "case", self.statements.held())
@@ -96,7 +96,7 @@ class Entry:
         path = (control or self.target or self.source).removeprefix(f"{manifest.files.folder}/")
         return Found(self.pair_id or path, manifest.path, "", "it has no id, so its pair's id or its own path")
 
-    def _sequence(self, manifest: "Manifest", role: str) -> str | None:
+    def _sequence(self, manifest: Manifest, role: str) -> str | None:
         own, pair = self.statements, manifest.pairs.get(self.pair_id or "")
         exact = manifest.names[role] or (role,)
         is_null = any(self.record.get(name, 0) in (None, "") for name in exact)
@@ -112,7 +112,7 @@ class Entry:
             )
         return paired if stated is None else stated
 
-    def _control(self, manifest: "Manifest") -> Outcome:
+    def _control(self, manifest: Manifest) -> Outcome:
         own, names = self.statements, manifest.names
         renamed = next((name for name in names["camera_control"] if name in self.record), None)
         declared = self.record.get(renamed or "camera_control", ...)
@@ -135,7 +135,7 @@ class Entry:
             return own.found(placed[0], path if is_file(path) else manifest.files.within(own.where, path, file_name))
         return None if declared is ... else self._control_by_name(manifest, texts)
 
-    def _control_place(self, manifest: "Manifest", text: str) -> str | None:
+    def _control_place(self, manifest: Manifest, text: str) -> str | None:
         """The file or folder that a text about the control names, or None if it is only a name."""
         path = manifest.files.resolve(self.statements.where, text)
         may_be_by_card = text.count("/") == 1 and not is_file(text) and not text.startswith(f"{CONTROLS}/")
@@ -150,7 +150,7 @@ class Entry:
         near = (manifest.files.within(self.statements.where, own, text) for own in _ancestors(self.source))
         return next((place for place in near if manifest.files.at(place)), path)
 
-    def _control_by_name(self, manifest: "Manifest", texts: dict[Keys, str]) -> Outcome:
+    def _control_by_name(self, manifest: Manifest, texts: dict[Keys, str]) -> Outcome:
         own = self.statements
         scene = own.find("scene", as_text)
         stated = own.find("trajectory", as_text) or own.find("control_name", as_text)
@@ -162,7 +162,7 @@ class Entry:
         return Found(path, manifest.path, "", "the card's place for its scene and trajectory")
 
 
-def _stated_path(manifest: "Manifest", own: Statements, role: str, record: dict[str, Any]) -> str | None:
+def _stated_path(manifest: Manifest, own: Statements, role: str, record: dict[str, Any]) -> str | None:
     """The card's key, or the user's, is a path. Text under any other key is one if the set has such a folder."""
     exact = manifest.names[role] or (role,)
     for name in exact:

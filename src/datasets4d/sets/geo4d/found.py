@@ -1,11 +1,9 @@
 """A column's value with its origin, or the fault that stands in its place."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from datasets4d.runtime.errors import DataError
-
-T = TypeVar("T")
 
 
 class Found(NamedTuple):
@@ -16,7 +14,7 @@ class Found(NamedTuple):
     key: str
     rule: str
 
-    def holding(self, value: Any) -> "Found":
+    def holding(self, value: Any) -> Found:
         """Another value of the same origin."""
         return Found(value, self.file, self.key, self.rule)
 
@@ -24,7 +22,7 @@ class Found(NamedTuple):
 Outcome = Found | DataError | None  # None where the case has no such value
 
 
-def attempt(find: Callable[..., T], *arguments: Any) -> T | DataError:
+def attempt[T](find: Callable[..., T], *arguments: Any) -> T | DataError:
     """What `find` gives, or its fault."""
     try:
         return find(*arguments)
@@ -32,7 +30,7 @@ def attempt(find: Callable[..., T], *arguments: Any) -> T | DataError:
         return fault.with_traceback(None)
 
 
-def narrow(candidates: list[T], *preferences: Callable[[T], object]) -> list[T]:
+def narrow[T](candidates: list[T], *preferences: Callable[[T], object]) -> list[T]:
     """The candidates that meet each preference in turn. One that none of them meets is passed over."""
     for prefers in preferences:
         if len(candidates) > 1:

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from datasets4d.formats.documents import leaves, natural, spelling
@@ -12,7 +13,6 @@ from datasets4d.io import Source
 from datasets4d.io.files import read_json
 from datasets4d.io.names import NameIndex
 from datasets4d.io.source import join
-from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.catalog import LoadOptions
 from datasets4d.sets.geo4d.entry import Entry, Tables

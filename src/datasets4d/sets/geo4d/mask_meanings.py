@@ -15,7 +15,7 @@ class Marks(NamedTuple):
     what: str
     inverted: bool = False
 
-    def opposite(self) -> "Marks":
+    def opposite(self) -> Marks:
         """The meaning of the pixels that are not set."""
         return Marks(self.what, not self.inverted)
 

@@ -1,12 +1,12 @@
 """The masks of a sequence: what each one is declared to mean, and which of them a column is."""
 
 import re
+from functools import cached_property
 from typing import NamedTuple
 
 from datasets4d.formats.documents import TARGET, spelling, words
 from datasets4d.formats.mask_files import MASK_NPY, MASK_VIDEO
 from datasets4d.formats.npz import NPZ
-from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.geo4d.found import Found, narrow
 from datasets4d.sets.geo4d.mask_declarations import INVERTED, Declaration, core_of

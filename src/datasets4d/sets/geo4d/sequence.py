@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from datasets4d.formats.base import Format
@@ -13,7 +14,6 @@ from datasets4d.formats.reference import Reference
 from datasets4d.io import File
 from datasets4d.io.files import read_json
 from datasets4d.io.source import join
-from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.geo4d.entry import CAMERA_FILE, CONTROLS, SPECS
 from datasets4d.sets.geo4d.found import Found, narrow

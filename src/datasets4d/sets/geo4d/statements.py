@@ -5,15 +5,13 @@ import operator
 from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from datasets4d.formats.documents import Fields, Keys, dotted, is_named
 from datasets4d.runtime.errors import DataError
 from datasets4d.sets.geo4d.found import Found
 from datasets4d.sets.geo4d.names import Names, ambiguous
 from datasets4d.sets.geo4d.roles import RULES, Rank
-
-T = TypeVar("T")
 
 
 class _Shape:
@@ -65,7 +63,7 @@ class Statements:
         """A value that these keys give."""
         return Found(value, self.file, dotted(keys), "stated")
 
-    def converted(self, role: str, value: Any, convert: Callable[[Any], T]) -> T:
+    def converted[T](self, role: str, value: Any, convert: Callable[[Any], T]) -> T:
         """The value as its column's type."""
         try:
             return convert(value)

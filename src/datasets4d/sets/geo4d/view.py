@@ -1,7 +1,7 @@
 """One camera's view of a scene: which of a sequence's files are its pictures, cameras, masks, times and caption."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from datasets4d.formats.cameras import C2W, CAMERAS
@@ -11,7 +11,6 @@ from datasets4d.formats.documents import SOURCE, PerFrame, side_of, sizes_in
 from datasets4d.formats.mp4 import MP4
 from datasets4d.formats.reference import Reference
 from datasets4d.kinds import Grid, Size
-from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.errors import DataError, as_data_error
 from datasets4d.sets.geo4d import captions
 from datasets4d.sets.geo4d.entry import CAMERA_FILE

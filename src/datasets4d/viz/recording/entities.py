@@ -56,7 +56,7 @@ class _Tracks:
     colours: np.ndarray  # (Q, 3) uint8
 
     @classmethod
-    def of(cls, entity: str, positions: np.ndarray, visible: np.ndarray, colours: np.ndarray) -> "_Tracks":
+    def of(cls, entity: str, positions: np.ndarray, visible: np.ndarray, colours: np.ndarray) -> _Tracks:
         chosen = spread(len(positions), MOST_TRACKS)
         positions = positions[chosen].astype(np.float32)
         return cls(entity, positions, visible[chosen] & np.isfinite(positions).all(-1), colours[chosen])

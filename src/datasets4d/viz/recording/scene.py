@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from datasets4d.kinds import Kind, Size
 from datasets4d.kinds.geometry import INTRINSICS, POSE, TRACKS_3D, UNIT_INTRINSICS
 from datasets4d.kinds.maps import DEPTH, DISPARITY, POINTS
 from datasets4d.kinds.warp import nearest
-from datasets4d.runtime.cache import cached_property
 from datasets4d.runtime.log import log
 from datasets4d.viz.panels import Panels, Thumbnails, camera_name, one_frame
 

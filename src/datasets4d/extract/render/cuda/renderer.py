@@ -37,7 +37,7 @@ class Nvdiffrast:
             seen = self.rasterise(self.device.put(projected), self.device.put(faces), height, width)
             return to_host(seen.int().view(height, width))
 
-    def see(self, meshes: Mapping[int, Mesh], backdrop: Backdrop, camera: Camera) -> "TensorSight":
+    def see(self, meshes: Mapping[int, Mesh], backdrop: Backdrop, camera: Camera) -> TensorSight:
         with self.device.turn():
             return TensorSight(self, meshes, backdrop, camera)
 
@@ -105,7 +105,7 @@ class TensorSight:
             dynamic[self.pixel] = 1
             return self.image(ids), self.image(dynamic)
 
-    def follow(self, motion: Motion, *, in_3d: bool) -> "TensorStep":
+    def follow(self, motion: Motion, *, in_3d: bool) -> TensorStep:
         with self.device.turn():
             return TensorStep(self, motion)
 
