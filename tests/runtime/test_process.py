@@ -131,7 +131,7 @@ def test_every_module_imports_without_fork_or_fcntl(sample):
     script = """
 import importlib, os, pkgutil, sys
 import datasets, filelock, h5py, numba, torch, tqdm.contrib.concurrent  # each has its own way to tell the platform
-del os.fork, os.register_at_fork, os.memfd_create
+del os.fork, os.register_at_fork
 sys.modules["fcntl"] = None
 import datasets4d
 for module in pkgutil.walk_packages(datasets4d.__path__, "datasets4d."):

@@ -5,6 +5,7 @@ seen is left to the kernel: a batch goes out on its own descriptor of the buffer
 until the last descriptor and mapping of it is gone, in any process, so a view, a fork or a queue all keep it alive.
 """
 
+import ctypes
 import mmap
 import os
 import weakref
@@ -17,18 +18,22 @@ from datasets4d.runtime.process import PerProcess
 
 MOST_BUFFERS = 64
 MOST_BYTES = 2 << 30
+_MFD_CLOEXEC = 1
 
 try:
     import fcntl  # a shared lock on a descriptor, which `filelock` does not offer
 
-    AVAILABLE = hasattr(os, "memfd_create") and os.access("/proc/self/fd", os.R_OK)
+    _libc = ctypes.CDLL(None, use_errno=True)  # conda's Python has no `os.memfd_create`
+    AVAILABLE = hasattr(_libc, "memfd_create") and os.access("/proc/self/fd", os.R_OK)
 except ImportError:
     AVAILABLE = False
 
 
 class _Buffer:
     def __init__(self, size: int) -> None:
-        self.descriptor = os.memfd_create("datasets4d-batch")
+        self.descriptor = _libc.memfd_create(b"datasets4d-batch", _MFD_CLOEXEC)
+        if self.descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         weakref.finalize(self, os.close, self.descriptor)
         os.ftruncate(self.descriptor, size)
         self.bytes = np.frombuffer(mmap.mmap(self.descriptor, size), np.uint8)
