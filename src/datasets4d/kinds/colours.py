@@ -32,7 +32,7 @@ def video_colours(frame: np.ndarray, black: float, white: float) -> np.ndarray:
     return np.nan_to_num(levels).clip(0, 255).round().astype(np.uint8)
 
 
-@np.errstate(over="ignore")
+@np.errstate(over="ignore", invalid="ignore")
 def flow_scale(flow: np.ndarray) -> float:
     """The speed that gets full colour: the 99th percentile of what moves, so that outliers do not wash out the rest."""
     squares = np.square(flow.astype(np.float32))
