@@ -171,3 +171,8 @@ def run_python(*arguments, env=None, cwd=None):
     )
     assert done.returncode == 0, done.stderr[-4000:]
     return done.stdout
+
+
+def forked(workers):
+    """DataLoader options for a dataset that holds a local function, which the default start method cannot pickle."""
+    return {"num_workers": workers, "multiprocessing_context": "fork" if workers else None}

@@ -12,7 +12,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 from datasets4d import Clips, collate
 from datasets4d.runtime import shared_memory
 from tests.conftest import ROOT
-from tests.samples import CONFIGS, assert_same, forget, run_python, stored, stream
+from tests.samples import CONFIGS, assert_same, forget, forked, run_python, stored, stream
 
 
 def digest(batches):
@@ -70,7 +70,7 @@ def test_stopping_and_resuming_twice_decodes_nothing_skipped(sample, tmp_path, w
     def loader():
         clips = Clips(stream(sample, "real", cases=["a_*", "b_*"]), 2, hop=1, columns="flow", transform=note)
         return StatefulDataLoader(
-            clips, 2, True, num_workers=workers, collate_fn=collate, generator=torch.Generator().manual_seed(0)
+            clips, 2, True, **forked(workers), collate_fn=collate, generator=torch.Generator().manual_seed(0)
         )
 
     want, got, state = digest(loader()), [], {}
@@ -92,7 +92,7 @@ def numbered(indices):
     return batch | {"buffers": len(shared_memory._pool())}
 
 
-@pytest.mark.skipif(not shared_memory.AVAILABLE, reason="needs memfd")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs memfd")
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
 @pytest.mark.parametrize("pin_memory", [False, True])
 @pytest.mark.parametrize("strategy", ["file_descriptor", "file_system"])
@@ -149,11 +149,12 @@ import json, os, sys, datasets4d
 from datasets.distributed import split_dataset_by_node
 from torch.utils.data import DataLoader
 rank, world, seen = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)), []
+workers = {"num_workers": 2, "multiprocessing_context": "fork"}
 for config in sys.argv[3:]:
     rows = datasets4d.load_dataset(sys.argv[1], config, split="test", streaming=True)
     clips = datasets4d.Clips(rows, columns=[])
-    own = DataLoader(split_dataset_by_node(rows, rank, world), batch_size=None, num_workers=2)
-    sampled = DataLoader(clips, batch_size=None, sampler=range(rank, len(clips), world), num_workers=2)
+    own = DataLoader(split_dataset_by_node(rows, rank, world), batch_size=None, **workers)
+    sampled = DataLoader(clips, batch_size=None, sampler=range(rank, len(clips), world), **workers)
     seen += [f"{config} {item['case']}" for item in (*own, *sampled)]
 json.dump(seen, open(f"{sys.argv[2]}/{rank}.json", "w"))
 """)

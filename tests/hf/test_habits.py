@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, default_collate
 import datasets4d
 from datasets4d import Clips, DataError, collate
 from datasets4d.cli.demo.writers import write_h5
-from tests.samples import assert_same, assert_same_rows, first, stream
+from tests.samples import assert_same, assert_same_rows, first, forked, stream
 
 Pair = namedtuple("Pair", "inputs target")
 
@@ -64,7 +64,7 @@ def test_with_transform_applies_to_each_clip_anew(sample, workers):
     plain = Clips(cases, size=(8, 8))[0]["motion"]
     np.random.seed(0)
     clips = Clips(cases.with_transform(scale), 3, size=(8, 8))
-    (batch,) = DataLoader(clips, 24, sampler=[0] * 24, num_workers=workers, collate_fn=collate)
+    (batch,) = DataLoader(clips, 24, sampler=[0] * 24, **forked(workers), collate_fn=collate)
     assert {motion.numpy().tobytes() for motion in batch["motion"]} == {plain[:2].tobytes(), plain[:-3:-1].tobytes()}
 
 

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 import datasets4d
 from datasets4d import Clips, array, collate, crop, flip, resize
 from datasets4d.formats import user_arrays
-from tests.samples import assert_same, first, run_python, stream
+from tests.samples import assert_same, first, forked, run_python, stream
 
 KINDS = {"video": "video", "flow": "flow", "disparity": "disparity", "dynamic_mask": "mask", "points": "points"}
 KINDS |= {"tracks": "tracks", "tracks_visible": "visibility", "dinov3": "per_frame", "track_queries": "queries"}
@@ -192,7 +192,7 @@ def test_a_workers_rows_leave_no_files_behind(sample):
     held = array(large(), "depth")
     folder = Path(held.reference.source)
     before = set(folder.iterdir())
-    for row in DataLoader(rows, batch_size=None, num_workers=1):
+    for row in DataLoader(rows, batch_size=None, **forked(1)):
         assert_same(row["mine"], large())
     del row
     gc.collect()
