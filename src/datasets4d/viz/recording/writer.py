@@ -19,6 +19,7 @@ from datasets4d.viz.recording.scene import Scene
 from datasets4d.viz.subject import nothing_to_draw, title_of
 
 SIDE = 640  # the longer side of a picture, at most
+STALL_SECONDS = 30  # Rerun's flush can wait for ever once its writing thread has failed
 MOST_FRAMES = 600  # a longer case is thinned
 FRAME_POINTS, COLUMN_POINTS = 60_000, 4_000_000  # of a depth column: on one frame, and on all. A point takes 16 bytes
 
@@ -60,7 +61,7 @@ def _write_entities(stream: rr.RecordingStream, scene: Scene, frames: list[int])
     blocks = in_blocks(frames)
     for block, thumbnails in zip(blocks, prefetch_map(scene.panels.read, blocks, 1)):
         parallel_map(write_frame, [(frame, one_frame(thumbnails, at)) for at, frame in enumerate(block)])
-        stream.flush()  # or what waits to be written could grow with the case
+        stream.flush(timeout_sec=STALL_SECONDS)  # or what waits to be written could grow with the case
 
 
 def _scene(subject: Clip, keyframes: list[int], columns: list[str] | None, points: int) -> Scene:
