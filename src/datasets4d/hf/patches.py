@@ -64,6 +64,9 @@ def install() -> None:
         _wrap("iterable_dataset", "IterableDataset.push_to_hub", _push)
         _wrap("dataset_dict", "IterableDatasetDict.push_to_hub", _push)
 
+    if datasets.__version__.startswith("3."):
+        _wrap("utils._dill", "Pickler._batch_setitems", _pickle_sorted_items)
+
     _wrap("builder", "DatasetBuilder.as_dataset", _from_builder)
     _wrap("builder", "DatasetBuilder.as_streaming_dataset", _from_builder)
     _wrap("arrow_dataset", "Dataset.from_file", _from_file)
@@ -101,6 +104,12 @@ def _unsupported(cause: str) -> ImportError:
         f"datasets4d cannot keep arrays lazy on datasets {datasets.__version__}: {cause}. "
         "Upgrade datasets4d, or install an earlier datasets"
     )
+
+
+def _pickle_sorted_items(_: Any, self: Any, items: Any, owner: Any) -> None:
+    """The loading scripts need datasets 3.6, whose fingerprints call `pickle` as it was before Python 3.14."""
+    in_order = sorted(items, key=lambda item: datasets.fingerprint.Hasher.hash(item[0]))
+    super(datasets.utils._dill.Pickler, self)._batch_setitems(in_order, owner)
 
 
 # Arrays stay lazy: `datasets` calls `__array__` on any value that has one.
