@@ -4,6 +4,7 @@
 import inspect
 import re
 import textwrap
+from annotationlib import Format, get_annotations
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -37,7 +38,7 @@ This page is generated from the docstrings. In its examples `np` is NumPy, `ESTI
 
 def _signature(name: str, function: Any, *, is_method: bool = False) -> str:
     """Without annotations: the text gives shapes and dtypes, which they cannot."""
-    parameters = list(inspect.signature(function).parameters.values())[is_method:]
+    parameters = list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())[is_method:]
     return name + str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters]))
 
 
@@ -86,7 +87,7 @@ def _with_results(public: dict[str, Any]) -> dict[str, Any]:
     named = {}
     for name, value in public.items():
         named[name] = value
-        result: Any = getattr(value, "__annotations__", {}).get("return")
+        result: Any = get_annotations(value, format=Format.FORWARDREF).get("return")
         is_ours = inspect.isclass(result) and result.__module__.startswith("datasets4d")
         if is_ours and result.__name__ not in {*public, *INTERNAL}:
             named[result.__name__] = result
