@@ -183,7 +183,7 @@ row, path = {"video": np.random.default_rng(0).integers(0, 255, (4, 90, 120, 3),
 datasets4d.show(row, path)
 whole = open(path, "rb").read()
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-for most, switch in ((len(whole) // 2, "on"), (len(whole) - 900, "on"), (len(whole) * 2, "off")):
+for most, switch in [(len(whole) // 2, "on"), (len(whole) - 900, "on")] * 20 + [(len(whole) * 2, "off")]:
     os.environ["RERUN"] = switch
     resource.setrlimit(resource.RLIMIT_FSIZE, (most, -1))
     try:
@@ -191,5 +191,5 @@ for most, switch in ((len(whole) // 2, "on"), (len(whole) - 900, "on"), (len(who
     except (OSError, ValueError) as error:
         print(type(error).__name__, open(path, "rb").read() == whole)
 """
-    assert run_python("-c", script, tmp_path / "case.rrd") == "OSError True\nOSError True\nValueError True\n"
+    assert run_python("-c", script, tmp_path / "case.rrd") == "OSError True\n" * 40 + "ValueError True\n"
     assert [path.name for path in tmp_path.iterdir()] == ["case.rrd"]

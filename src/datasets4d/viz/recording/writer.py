@@ -1,11 +1,9 @@
-"""Writing a recording, a few frames at a time. It goes to a file only: no viewer starts, and nothing is sent."""
+"""Writing a recording. It goes to a file only: no viewer starts, and nothing is sent."""
 
-import errno
 import math
 from pathlib import Path
 
 import rerun as rr
-from rerun.chunk import RrdReader
 
 from datasets4d.clips.clip import Clip, meanings_of
 from datasets4d.clips.placing import can_be_placed, placed_columns
@@ -19,7 +17,6 @@ from datasets4d.viz.recording.scene import Scene
 from datasets4d.viz.subject import nothing_to_draw, title_of
 
 SIDE = 640  # the longer side of a picture, at most
-STALL_SECONDS = 30  # Rerun's flush can wait for ever once its writing thread has failed
 MOST_FRAMES = 600  # a longer case is thinned
 FRAME_POINTS, COLUMN_POINTS = 60_000, 4_000_000  # of a depth column: on one frame, and on all. A point takes 16 bytes
 
@@ -33,18 +30,14 @@ def write_recording(
         log.warning("The recording has one in %d of the %d frames.", step, len(frames))
     frames = frames[::step]
     scene = _scene(subject, keyframes, columns, min(FRAME_POINTS, COLUMN_POINTS // len(frames)))
-    try:
-        with rr.RecordingStream("datasets4d") as stream:
-            if not rr.is_enabled(stream):
-                raise ValueError("The environment variable RERUN turns recordings off. Unset it")
-            path.touch()  # for the usual error, if the folder cannot be written to
-            stream.save(path)
-            stream.send_recording_name(title_of(subject))
-            stream.send_blueprint(layout.views(scene))
-            _write_entities(stream, scene, frames)
-        RrdReader(path).store()  # Rerun only logs a failure to write the file's end
-    except RuntimeError as error:
-        raise OSError(errno.EIO, f"Rerun could not write the recording ({error}). Is the disk full?") from error
+    with path.open("wb") as file, rr.RecordingStream("datasets4d") as stream:
+        if not rr.is_enabled(stream):
+            raise ValueError("The environment variable RERUN turns recordings off. Unset it")
+        encoded = rr.binary_stream(stream)  # Rerun's own file writer can hang for ever on a full disk
+        stream.send_recording_name(title_of(subject))
+        stream.send_blueprint(layout.views(scene))
+        _write_entities(stream, scene, frames)
+        file.write(encoded.read() or b"")
 
 
 def _write_entities(stream: rr.RecordingStream, scene: Scene, frames: list[int]) -> None:
@@ -61,7 +54,6 @@ def _write_entities(stream: rr.RecordingStream, scene: Scene, frames: list[int])
     blocks = in_blocks(frames)
     for block, thumbnails in zip(blocks, prefetch_map(scene.panels.read, blocks, 1)):
         parallel_map(write_frame, [(frame, one_frame(thumbnails, at)) for at, frame in enumerate(block)])
-        stream.flush(timeout_sec=STALL_SECONDS)  # or what waits to be written could grow with the case
 
 
 def _scene(subject: Clip, keyframes: list[int], columns: list[str] | None, points: int) -> Scene:
