@@ -63,7 +63,8 @@ def test_pandas_and_duckdb_read_cameras_and_times(package, sample):
 
 
 def test_datasets_3_reads_it(package, sample, datasets36):
-    script = "import sys, datasets; row = datasets.load_dataset(sys.argv[1], 'dynpose', split='test')[0]; "
+    script = "import sys, datasets, datasets4d.hf; "  # without our patch, datasets 3.6 does not run on Python 3.14
+    script += "row = datasets.load_dataset(sys.argv[1], 'dynpose', split='test')[0]; "
     script += "print(len(row['c2w']), row['preview_clip']['path'])"
     assert run_python("-c", script, package, env=datasets36).split() == ["13", "preview_clip.mp4"]
 
