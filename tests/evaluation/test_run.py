@@ -1,6 +1,7 @@
 """The run: resuming, faults, a user's functions, and several configs."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -269,3 +270,19 @@ def test_the_command_compares_models_and_opens_only_the_files_that_it_needs(root
     assert float(means["partial"]) == pytest.approx((expected["a"] + 2) / 2, abs=0.01)
     for more, words in ((["nowhere"], "no such folder"), (["--metric=psnr"], "no metric 'psnr'")):
         assert main([*command, *more]) == 1 and words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.tex", "\\begin{tabular}"), ("a.MD", "|"), ("a.csv", '"layer",')])
+def test_the_command_writes_the_table_that_a_file_name_asks_for(root, tmp_path, name, start):
+    mean = score_pair(root, "depth_error")["depth_error"].mean()
+    command = ["score", str(root / "source"), "real", str(root / "model"), "--metric=depth_error"]
+    assert main([*command, "-o", str(tmp_path / name)]) == 0
+    table = (tmp_path / name).read_text("utf-8")
+    assert any(line.startswith(start) for line in table.splitlines())
+    assert any(abs(float(number) - mean) < 1e-3 for number in re.findall(r"\d+\.\d+", table))
+
+
+@pytest.mark.parametrize(("name", "words"), [("a.pdf", "must end in"), ("nowhere/a.tex", "no folder")])
+def test_a_table_that_cannot_be_written_is_refused_before_any_case_is_read(tmp_path, capsys, name, words):
+    assert main(["score", "no source", "real", str(tmp_path), "-o", str(tmp_path / name)]) == 1
+    assert words in capsys.readouterr().err

@@ -11,6 +11,8 @@ from datasets4d.runtime.text import print_lines
 from datasets4d.sets.catalog import Row
 from datasets4d.sets.registry import all_configs, set_in, set_of
 
+WRITERS = {".tex": "to_latex", ".md": "to_markdown", ".csv": "to_csv", ".txt": "to_text"}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_source(parser)
@@ -18,6 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "outputs", nargs="+", metavar="OUTPUTS", help="a folder for each model, which it is named after"
     )
+    about = f"also write the table to this file: {', '.join(WRITERS)}"
+    parser.add_argument("-o", "--out", type=Path, metavar="FILE", help=about)
     parser.add_argument(
         "--case", action="append", metavar="NAME", help="only this case or glob pattern; may be repeated"
     )
@@ -30,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Print the report. A faulty output is a result, so the exit status is 0 with one too."""
     folders = _by_model(args.outputs)
+    if args.out:
+        _require_writable(args.out)
     with gc_paused():
         from datasets4d.evaluation.report import report
         from datasets4d.evaluation.run.scoring import score
@@ -39,8 +45,19 @@ def run(args: argparse.Namespace) -> int:
         model: score(folder, cases, args.metric, device=args.device, overwrite=args.overwrite)
         for model, folder in folders.items()
     }
-    print_lines(*str(report(tables, cases)).splitlines())
+    result = report(tables, cases)
+    print_lines(*str(result).splitlines())
+    if args.out:
+        getattr(result, WRITERS[args.out.suffix.lower()])(args.out)
     return 0
+
+
+def _require_writable(table: Path) -> None:
+    """Now, and not after a long run."""
+    if table.suffix.lower() not in WRITERS:
+        raise ValueError(f"{table}: a table's name must end in one of {', '.join(WRITERS)}")
+    if not table.parent.is_dir():
+        raise FileNotFoundError(f"{table}: there is no folder {table.parent}")
 
 
 def _by_model(outputs: list[str]) -> dict[str, Path]:
