@@ -19,7 +19,8 @@ def make_loader(source: str, size: tuple[int, int], workers: int) -> DataLoader:
     clips = datasets4d.Clips(
         cases, 2, hop=1, columns=columns, size=larger, fit="cover", transform=augment, seed=0, cache=True
     )
-    return DataLoader(clips, 4, shuffle=True, num_workers=workers, collate_fn=datasets4d.collate)
+    options = {"num_workers": workers, "persistent_workers": workers > 0}
+    return DataLoader(clips, 4, shuffle=True, collate_fn=datasets4d.collate, **options)
 
 
 def main() -> None:

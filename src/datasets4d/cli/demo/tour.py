@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -50,9 +51,9 @@ def _batches(clips: Clips) -> tuple[str, Iterable[dict[str, Any]]]:
 
     dataset: Any = clips
     workers = min(2, cores())
-    return f"through a DataLoader with {workers} workers", DataLoader(
-        dataset, 4, True, num_workers=workers, collate_fn=collate
-    )
+    start = "fork" if sys.platform == "linux" else None  # or the rate shown would be that of importing torch again
+    loader = DataLoader(dataset, 4, True, num_workers=workers, collate_fn=collate, multiprocessing_context=start)
+    return f"through a DataLoader with {workers} workers", loader
 
 
 def demo(keep: Path | None) -> None:
