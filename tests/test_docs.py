@@ -75,14 +75,17 @@ def test_python_examples_run(page, demo, package, hub, tmp_path, request):
     start += "import datasets; datasets.config.USE_PARQUET_EXPORT = False\n"
     old = [code for code in examples(page, "python") if code.startswith("# datasets 3.6")]
     code = "".join(code for code in examples(page, "python") if code not in old)
-    assert run_python("-c", f"{start}{code}print('done')", cwd=tmp_path).endswith("done\n")
+    (tmp_path / "example.py").write_text(f"{start}{code}print('done')", "utf-8")  # a file, as workers may import it
+    assert run_python("example.py", cwd=tmp_path).endswith("done\n")
     for code in old:
         assert run_python("-c", start + code, cwd=ROOT, env=request.getfixturevalue("datasets36"))
 
 
-@pytest.mark.parametrize("page", ["publishing.md", "showing.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/publishing.md", "docs/showing.md"])
 def test_the_commands_of_the_manual_run(page, demo, tmp_path):
     (tmp_path / "sample").symlink_to(demo)
-    for line in examples(ROOT / "docs" / page, "sh")[0].splitlines():
-        done = subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True)
+    (commands,) = [code for code in examples(ROOT / page, "sh") if code.startswith("datasets4d demo")]
+    for line in commands.splitlines():
+        command = [sys.executable, "-m", *shlex.split(line, comments=True)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0 and done.stdout, done.stderr
