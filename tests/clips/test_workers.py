@@ -193,3 +193,27 @@ def test_the_main_job(hub, sample):
                 assert_same(values, stored(sample, "real", case, name)[start : start + 2])
                 seen += 1
     assert seen == 2 * len(clips) == 18 and 403 not in [entry["status"] for entry in hub.log]
+
+
+def test_workers_that_are_not_forked_get_lambdas_local_classes_and_a_notebooks_functions(sample):
+    script = """
+import sys, numpy as np, datasets4d
+from torch.utils.data import DataLoader
+
+def first_step(clip):
+    return np.isfinite(clip["flow"][0]).sum()
+
+def subclass(offset):
+    class Shifted(datasets4d.Clips):
+        def __getitem__(self, index):
+            return self.finish(super().__getitem__(index)) + offset
+    return Shifted
+
+cases = datasets4d.load_dataset(sys.argv[1], "real", split="test", cases="a_full")
+clips = subclass(1000)(cases, 4, columns="flow", transform=first_step)
+clips.finish = lambda count: -count
+loaded = DataLoader(clips, None, num_workers=1, multiprocessing_context="forkserver")
+print([*map(int, loaded)])
+"""
+    want = [1000 - int(np.isfinite(clip["flow"][0]).sum()) for clip in Clips(stream(sample, "real", cases="a_full"), 4)]
+    assert json.loads(run_python("-c", script, sample)) == want

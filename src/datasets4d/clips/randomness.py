@@ -1,7 +1,6 @@
 """Random draws that a seed, an epoch and a clip's index fix."""
 
 import multiprocessing
-import multiprocessing.context
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,8 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+
+from datasets4d.clips.user_code import is_starting_a_worker
 
 _of_the_clip: ContextVar[np.random.Generator | None] = ContextVar("generator", default=None)
 
@@ -21,8 +22,7 @@ class Epoch:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker that is being started shares it, and any other copy has its own."""
-        is_for_a_worker = multiprocessing.context.get_spawning_popen() is not None
-        return Epoch, (self.shared.value, self.shared if is_for_a_worker else None)
+        return Epoch, (self.shared.value, self.shared if is_starting_a_worker() else None)
 
 
 def fresh_seed() -> int:

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from datasets4d.clips.randomness import Epoch
 from datasets4d.clips.reading import Window, read_windows
 from datasets4d.clips.sampling import Sample, Sampling, Short, Tail, as_steps
 from datasets4d.clips.transforms import as_fit
+from datasets4d.clips.user_code import is_starting_a_worker, sendable
 from datasets4d.formats.lazy import LazyArray
 from datasets4d.io import Location
 from datasets4d.kinds.grid import as_size
@@ -213,6 +214,14 @@ class Clips:
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if not is_starting_a_worker():
+            return super().__reduce_ex__(protocol)
+        state: Any = self.__getstate__()
+        if isinstance(state, dict):  # a subclass may have a state of its own
+            state = {name: sendable(value) if callable(value) else value for name, value in state.items()}
+        return object.__new__, (sendable(type(self)),), state
 
     def __repr__(self) -> str:
         cases = len(self._starts) - len(self.skipped)
