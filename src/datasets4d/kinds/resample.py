@@ -113,9 +113,7 @@ def to_video_grid(frames: np.ndarray, hw: tuple[int, int], rows: np.ndarray, col
     out = np.empty((len(frames), len(rows), len(columns)), np.float32)
 
     def fill(at: int) -> None:
-        frame = frames[at]
-        single = HALVES.take(frame.view(np.uint16)) if frame.dtype == np.float16 else frame
-        _blend(np.ascontiguousarray(single, np.float32), *taps, out[at])
+        _blend(as_float32(frames[at]), *taps, out[at])
 
     parallel_map(fill, range(len(frames)))
     return out
@@ -185,4 +183,20 @@ def take_pixels(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np
             _mirror(source, rows.astype(np.uint32), int(columns[-1]) * units, units, target)
         else:
             _take(source, rows.astype(np.uint32), places, target)
+    return out
+
+
+@kernel
+def _widen(halves: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(out)):
+        out[at] = table[halves[at]]
+
+
+@np.errstate(over="ignore")
+def as_float32(values: np.ndarray) -> np.ndarray:
+    """The values as C-contiguous float32, without a copy if they are."""
+    if values.dtype != np.float16:
+        return np.ascontiguousarray(values, np.float32)
+    out = np.empty(values.shape, np.float32)
+    _widen(values.ravel().view(np.uint16), HALVES, out.reshape(-1))
     return out

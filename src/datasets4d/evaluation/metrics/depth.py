@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from datasets4d.evaluation.metrics.depth_alignment import ALIGNMENTS, is_depth
-from datasets4d.evaluation.metrics.frames import Frames, as_flags, as_float32, map_frames, mask_frames, require_shape
+from datasets4d.evaluation.metrics.frames import Frames, as_flags, map_frames, mask_frames, require_shape
+from datasets4d.kinds.resample import as_float32
 from datasets4d.runtime.errors import unknown
 from datasets4d.runtime.jit import kernel
 

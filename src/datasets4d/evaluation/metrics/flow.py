@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from datasets4d.evaluation.metrics.frames import Frames, as_flags, as_float32, map_frames, mask_frames, require_shape
+from datasets4d.evaluation.metrics.frames import Frames, as_flags, map_frames, mask_frames, require_shape
+from datasets4d.kinds.resample import as_float32
 from datasets4d.runtime.jit import kernel
 
 FLOW_METRICS = ("epe", "outliers")

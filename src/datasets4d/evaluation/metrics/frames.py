@@ -9,8 +9,6 @@ import numpy as np
 from datasets4d.formats.base import StreamedFormat
 from datasets4d.formats.lazy import BLOCK_BYTES, LazyArray
 from datasets4d.formats.user_arrays import as_numpy, store
-from datasets4d.kinds.resample import HALVES
-from datasets4d.runtime.jit import kernel
 from datasets4d.runtime.threads import cores, parallel_map, prefetch_map
 
 
@@ -85,19 +83,3 @@ def as_flags(mask: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
     if mask.dtype.kind == "f" and not ((mask == 0) | (mask >= 1)).all():
         raise ValueError("A mask is true or false, and this one has other values. Apply a threshold to it")
     return np.ascontiguousarray(mask, bool)
-
-
-@kernel
-def _widen(halves: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    for at in range(len(out)):
-        out[at] = table[halves[at]]
-
-
-@np.errstate(over="ignore")
-def as_float32(values: np.ndarray) -> np.ndarray:
-    """The values as C-contiguous float32, without a copy if they are."""
-    if values.dtype != np.float16:
-        return np.ascontiguousarray(values, np.float32)
-    out = np.empty(values.shape, np.float32)
-    _widen(values.ravel().view(np.uint16), HALVES, out.reshape(-1))
-    return out

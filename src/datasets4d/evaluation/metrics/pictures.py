@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from datasets4d.evaluation.metrics.frames import Frames, as_flags, as_float32, map_frames, mask_frames, require_shape
+from datasets4d.evaluation.metrics.frames import Frames, as_flags, map_frames, mask_frames, require_shape
 from datasets4d.evaluation.metrics.ssim_kernel import WINDOW, mean_ssim
+from datasets4d.kinds.resample import as_float32
 from datasets4d.runtime.jit import kernel
 
 FLOAT_RANGE = (-0.5, 1.5)  # a model may overshoot 0 to 1. Past this, its values are on another scale
@@ -61,8 +62,11 @@ def _for_each_frame(metric: Callable[..., float], a: Any, b: Any, mask: Any) -> 
         raise ValueError(f"A video must have the shape (T, H, W, 3), not {a.shape}")
     require_shape("The second video", b.shape, a.shape)
 
+    everywhere = as_flags(None, a.shape[1:3])
+
     def measure(first: np.ndarray, second: np.ndarray, marked: np.ndarray | None) -> float:
-        return metric(as_levels(first), as_levels(second), as_flags(marked, first.shape[:2]))
+        flags = everywhere if marked is None else as_flags(marked, everywhere.shape)
+        return metric(as_levels(first), as_levels(second), flags)
 
     return np.fromiter(map_frames(measure, a, b, mask_frames("mask", mask, a.shape[:3])), np.float64)
 

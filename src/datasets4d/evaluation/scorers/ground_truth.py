@@ -10,7 +10,6 @@ import numpy as np
 
 from datasets4d.evaluation.metrics.depth import DEPTH_METRICS, depth_errors
 from datasets4d.evaluation.metrics.flow import FLOW_METRICS, flow_errors
-from datasets4d.evaluation.metrics.frames import as_float32
 from datasets4d.evaluation.metrics.tracks import TRACK_METRICS, as_visibility, track_scores
 from datasets4d.evaluation.outcomes import NoScore, Outcome, State
 from datasets4d.evaluation.scorers.base import Output, Row, Scorer
@@ -29,6 +28,7 @@ from datasets4d.formats.lazy import LazyArray
 from datasets4d.formats.model_outputs import ARCHIVE_SUFFIX
 from datasets4d.kinds import Kind, Size
 from datasets4d.kinds.maps import DEPTH, DISPARITY, FLOW
+from datasets4d.kinds.resample import as_float32
 from datasets4d.kinds.warp import Warp
 from datasets4d.runtime.errors import DataError
 
