@@ -15,6 +15,12 @@ def _finite(values: np.ndarray, quantiles: list[float]) -> np.ndarray:
     return np.quantile(sample, quantiles) if finite.size else np.zeros(len(quantiles))
 
 
+def _as_float32(values: np.ndarray) -> np.ndarray:
+    from datasets4d.kinds.resample import as_float32  # it imports numba
+
+    return as_float32(values)
+
+
 def video_range(frames: np.ndarray) -> tuple[float, float]:
     """Black and white in a video that is not uint8: a usual range that nearly holds its values, or else their own."""
     finite = frames[np.isfinite(frames)]
@@ -35,7 +41,7 @@ def video_colours(frame: np.ndarray, black: float, white: float) -> np.ndarray:
 @np.errstate(over="ignore", invalid="ignore")
 def flow_scale(flow: np.ndarray) -> float:
     """The speed that gets full colour: the 99th percentile of what moves, so that outliers do not wash out the rest."""
-    squares = np.square(flow.astype(np.float32))
+    squares = np.square(_as_float32(flow))
     speed = np.sqrt(squares[..., 0] + squares[..., 1])
     return float(f"{_finite(speed[speed > 0], [0.99])[0]:.2g}") or 1.0
 
@@ -66,13 +72,14 @@ def _ramp_table() -> np.ndarray:
 @np.errstate(invalid="ignore", over="ignore")
 def flow_colours(flow: np.ndarray, scale: float, valid: np.ndarray | None = None) -> np.ndarray:
     """(H, W, 2) flow as RGB: direction is hue, speed is saturation, and rest is white."""
-    u, v = flow[..., 0].astype(np.float32), flow[..., 1].astype(np.float32)
-    speed = np.sqrt(u * u + v * v)
-    turns = np.arctan2(v, u) / (2 * np.pi)
-    hue = (255 * (turns + (turns < 0))).astype(np.int32)
-    saturation = (255 * np.minimum(speed / scale, 1)).astype(np.int32)
-    known = np.isfinite(speed) if valid is None else np.isfinite(speed) & (valid != 0)
-    return _look_up(_hue_table(), hue * 256 + saturation, known)
+    from datasets4d.kinds.colour_wheel import paint_flow  # it imports numba
+
+    height, width, _ = flow.shape
+    vectors = _as_float32(flow).reshape(height, -1)
+    marks = np.ones((height, width), bool) if valid is None else np.ascontiguousarray(valid != 0)
+    out = np.empty((height, width, 3), np.uint8)
+    paint_flow(vectors, marks, np.float32(scale), _hue_table(), out.reshape(height, -1))
+    return out
 
 
 @cache

@@ -201,12 +201,11 @@ class Panels:
     def draw(self, frames: Sequence[int]) -> Pictures:
         """Every panel at these frames."""
         thumbnails = self.key_thumbnails if list(frames) == self.keyframes and not self._moving else self.read(frames)
-        pictures: Pictures = {name: [] for name in self.names}
-        for position, frame in enumerate(frames):
-            current = one_frame(thumbnails, position)
-            for name in self.names:
-                pictures[name].append(self._picture(name, current, frame))
-        return pictures
+
+        def draw_panel(name: str) -> list[Image.Image]:
+            return [self._picture(name, one_frame(thumbnails, at), frame) for at, frame in enumerate(frames)]
+
+        return dict(zip(self.names, parallel_map(draw_panel, self.names)))
 
     def validity(self, name: str, thumbnails: Thumbnails) -> np.ndarray | None:
         """Among the thumbnails, the mask that says where a map is valid."""
