@@ -3,6 +3,7 @@ them: `python -m benchmarks.training_peers NAME JSON` prints the seconds of an e
 """
 
 import json
+import multiprocessing
 import statistics
 import sys
 import time
@@ -165,6 +166,7 @@ def crops_by_kornia(file: str, size: list[int], count: int) -> Callable[[], None
 
 
 if __name__ == "__main__":
+    multiprocessing.set_start_method("fork")  # the fastest, and what our own side has
     run, seconds = globals()[sys.argv[1]](**json.loads(sys.argv[2])), []
     for _ in range(int(sys.argv[3]) + 1):
         began = time.perf_counter()
