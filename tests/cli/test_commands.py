@@ -8,6 +8,8 @@ from PIL import Image
 
 from datasets4d.cli import main
 from datasets4d.cli.demo import writers
+from datasets4d.formats.lazy import LazyArray
+from datasets4d.formats.mp4.decoder import Decoder
 from datasets4d.kinds.colours import NOTHING, flow_colours
 from datasets4d.viz.panels import Panels
 from tests.samples import CONFIGS, edit_json, first, pyav_frames, run_python, stream, write_case
@@ -161,3 +163,13 @@ def test_check_compares_every_fixed_width(run, editable):
     writers.write_npz(editable / "real/a_full/semantic_tips.npz", embeddings=np.zeros((12, 768), "f4"), stride=1)
     writers.write_npz(editable / "dynpose_eval/source/generated_1/extras/intrinsics.npz", data=np.ones((13, 5), "f4"))
     assert_each_once(faults(run, editable), "tips has the shape (12, 768)", "vipe_intrinsics has the shape (13, 5)")
+
+
+def test_a_deep_check_decodes_a_video_once_where_no_decoder_fits_in_memory(run, tmp_path, monkeypatch):
+    write_case(tmp_path, "real", "a", 40, 32, 32, media=True)
+    sent, send = [], Decoder.send
+    monkeypatch.setattr(Decoder, "send", lambda self, packet: sent.append(packet) or send(self, packet))
+    monkeypatch.setattr(LazyArray, "block", 4)
+    monkeypatch.setattr("datasets4d.sets.checks.CACHE_BYTES", 8)
+    assert faults(run, tmp_path, "--deep") == []
+    assert 40 <= len(sent) <= 45

@@ -1,6 +1,7 @@
 """A source against its format."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 from tqdm import tqdm
@@ -118,6 +119,10 @@ def _check_array(column: Column, array: LazyArray, findings: Findings, deep: boo
 
 
 def _frame_faults(name: str, array: LazyArray, frames: Sequence[int]) -> list[str]:
+    if isinstance(array.format, FrameFormat) and array.format.sequential:
+        with suppress(DataError):  # in one pass: each block of a video would be decoded from its keyframe again
+            array.read_each(frames, lambda *_: None, keep=False)
+            return []
     faults = []
     for start in range(0, len(frames), array.block):
         block = frames[start : start + array.block]
