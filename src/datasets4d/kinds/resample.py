@@ -119,13 +119,30 @@ def to_video_grid(frames: np.ndarray, hw: tuple[int, int], rows: np.ndarray, col
     return out
 
 
+@kernel
+def _narrow(values: np.ndarray, halves: np.ndarray) -> None:
+    """float32 to the bits of float16, as NumPy rounds it. NumPy is slow, and each random crop needs new tables."""
+    for at in range(len(values)):
+        bits = np.float32(values[at]).view(np.uint32)
+        size = np.uint32(bits & 0x7FFFFFFF)
+        to_even = (size >> 13) & 1
+        half = ((size + 0xFFF + to_even) >> 13) - (112 << 10)  # the exponent's bias goes from 127 to 15
+        if size < 113 << 23:  # subnormal: adding 0.5 leaves it, rounded, in the last bits
+            half = np.float32(abs(values[at]) + np.float32(0.5)).view(np.uint32) & 0x7FF
+        half = 0x7C00 | (size >> 13) & 0x3FF if size > 0x7F800000 else min(half, 0x7C00)  # NaN, or at most infinity
+        halves[at] = (bits >> 16) & 0x8000 | half
+
+
 @lru_cache(16)
 def _scaled_halves(factor: float) -> np.ndarray:
     """The bits of each float16 times the factor, by its own bits."""
     if factor == 1:
         return np.arange(1 << 16, dtype=np.uint16)
     with np.errstate(over="ignore", invalid="ignore"):
-        return (HALVES * np.float32(factor)).astype(np.float16).view(np.uint16)
+        products = HALVES * np.float32(factor)
+    table = np.empty(len(products), np.uint16)
+    _narrow(products, table)
+    return table
 
 
 @kernel
