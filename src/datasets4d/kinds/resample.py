@@ -124,11 +124,11 @@ def _narrow(values: np.ndarray, halves: np.ndarray) -> None:
     """float32 to the bits of float16, as NumPy rounds it. NumPy is slow, and each random crop needs new tables."""
     for at in range(len(values)):
         bits = np.float32(values[at]).view(np.uint32)
-        size = np.uint32(bits & 0x7FFFFFFF)
+        size = int(bits & 0x7FFFFFFF)
         to_even = (size >> 13) & 1
         half = ((size + 0xFFF + to_even) >> 13) - (112 << 10)  # the exponent's bias goes from 127 to 15
         if size < 113 << 23:  # subnormal: adding 0.5 leaves it, rounded, in the last bits
-            half = np.float32(abs(values[at]) + np.float32(0.5)).view(np.uint32) & 0x7FF
+            half = int(np.float32(abs(values[at]) + np.float32(0.5)).view(np.uint32) & 0x7FF)
         half = 0x7C00 | (size >> 13) & 0x3FF if size > 0x7F800000 else min(half, 0x7C00)  # NaN, or at most infinity
         halves[at] = (bits >> 16) & 0x8000 | half
 
